@@ -11,8 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
-	"github.com/sqlcollapse/sqlcollapse/internal/textcache"
 )
 
 // Config says what to share and within which limits. The zero value works. A negative number is an error.
@@ -32,6 +34,11 @@ type Config struct {
 
 	// RequireScope makes a call run alone if it has no scope, or an empty part in it.
 	RequireScope bool
+
+	// IgnoreValue names the context keys whose values do not decide rows, such as a logger or a request's id that
+	// a tracer reads. Calls share only if they have the same values under every other key that the driver reads,
+	// apart from those of the standard library and OpenTelemetry. It is asked once or twice for each key.
+	IgnoreValue func(key any) bool
 
 	Dialect Dialect
 
@@ -79,15 +86,29 @@ type Config struct {
 
 // Pool limits the real connections.
 //
-// If it is zero they follow the settings of the sql.DB, and SetMaxOpenConns then also limits how many callers
-// can wait for a flight. With MaxOpen set any number can wait: remove SetMaxOpenConns, raise SetMaxIdleConns,
-// and move the lifetimes here.
+// If it is zero, each connection of the sql.DB has a real one of its own from when it first needs it, so the
+// settings of the sql.DB apply. SetMaxOpenConns then also limits how many callers can wait for a flight.
+//
+// With MaxOpen set any number can wait: remove SetMaxOpenConns, raise SetMaxIdleConns, and move the lifetimes
+// here.
 type Pool struct {
 	MaxOpen     int           // needed by the other fields
 	MaxIdle     int           // zero means MaxOpen
 	MaxLifetime time.Duration // zero means no limit
 	MaxIdleTime time.Duration // zero means no limit
 }
+
+// A Dialect says how to read SQL.
+type Dialect int
+
+const (
+	// DialectAuto goes by the driver's package. For a driver that it does not know, it shares only what is
+	// safe in all three dialects.
+	DialectAuto     Dialect = Dialect(sqltext.Unknown)
+	DialectPostgres Dialect = Dialect(sqltext.Postgres)
+	DialectMySQL    Dialect = Dialect(sqltext.MySQL) // MariaDB too
+	DialectSQLite   Dialect = Dialect(sqltext.SQLite)
+)
 
 // A Mode says which reads are shared.
 type Mode int
@@ -134,15 +155,14 @@ func (cfg *Config) validate() error {
 			return fmt.Errorf("sqlcollapse: Config.%s is set without Pool.MaxOpen", field.name)
 		}
 	}
-	var defaults freshness
-	defaults.set(cfg.Defaults)
+	defaults := freshnessOf(cfg.Defaults)
 	switch fleet := reflect.ValueOf(cfg.Fleet); {
 	case !cfg.Mode.valid():
 		return fmt.Errorf("sqlcollapse: Config.Mode is %d, which is not a mode", cfg.Mode)
 	case cfg.Dialect < DialectAuto || cfg.Dialect > DialectSQLite:
 		return fmt.Errorf("sqlcollapse: Config.Dialect is %d, which is not a dialect", cfg.Dialect)
-	case defaults.negative() != "":
-		return fmt.Errorf("sqlcollapse: Config.Defaults has a negative %s", defaults.negative())
+	case defaults.Negative() != "":
+		return fmt.Errorf("sqlcollapse: Config.Defaults has a negative %s", defaults.Negative())
 	case fleet.Kind() == reflect.Pointer && fleet.IsNil():
 		return errors.New("sqlcollapse: Config.Fleet is a nil pointer")
 	}
@@ -150,7 +170,7 @@ func (cfg *Config) validate() error {
 }
 
 func (cfg *Config) fillDefaults(d driver.Driver) {
-	cfg.Dialect = cmp.Or(cfg.Dialect, dialectOf(d))
+	cfg.Dialect = cmp.Or(cfg.Dialect, Dialect(bare.DialectOf(d)))
 	cfg.MaxFlightAge = cmp.Or(cfg.MaxFlightAge, 5*time.Second)
 	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, 100_000)
 	cfg.MaxResultBytes = cmp.Or(cfg.MaxResultBytes, 8<<20)
@@ -158,15 +178,39 @@ func (cfg *Config) fillDefaults(d driver.Driver) {
 	cfg.MaxCacheBytes = cmp.Or(cfg.MaxCacheBytes, 64<<20)
 }
 
-// prepare checks and completes cfg for d, and returns a reader of SQL that follows it.
-func (cfg *Config) prepare(d driver.Driver) (*textcache.Cache, error) {
+// prepare checks and completes cfg for d, and returns it as the engine takes it, without the fleet.
+func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 	if err := cfg.validate(); err != nil {
-		return nil, err
+		return engine.Config{}, err
 	}
 	cfg.fillDefaults(d)
 	analyzer, err := sqltext.NewAnalyzer(sqltext.Dialect(cfg.Dialect), cfg.ReadOnlyFuncs)
 	if err != nil {
-		return nil, fmt.Errorf("sqlcollapse: Config.ReadOnlyFuncs: %w", err)
+		return engine.Config{}, fmt.Errorf("sqlcollapse: Config.ReadOnlyFuncs: %w", err)
 	}
-	return textcache.New(analyzer), nil
+	lanes := 1
+	if cfg.Pool.MaxOpen == 0 {
+		// A queued call then takes up one of SetMaxOpenConns, and one lane would be slower than the bare driver.
+		lanes = 2
+	}
+	return engine.Config{
+		Analyzer:      analyzer,
+		Match:         cfg.Match,
+		Defaults:      freshnessOf(cfg.Defaults),
+		Scope:         cfg.Scope,
+		RequireScope:  cfg.RequireScope,
+		IgnoreValue:   cfg.IgnoreValue,
+		MaxOverflow:   cfg.MaxOverflow,
+		MaxCacheBytes: cfg.MaxCacheBytes,
+		Logger:        cfg.Logger,
+		Flights: flight.Config{
+			Lanes:        lanes,
+			Timeout:      cfg.Timeout,
+			MaxFlightAge: cfg.MaxFlightAge,
+			MaxWait:      cfg.MaxWait,
+			MaxWaiters:   cfg.MaxWaiters,
+			MaxRefreshes: max(1, cfg.Pool.MaxOpen/4),
+			Panicked:     func(value any, stack []byte) error { return &PanicError{value, stack} },
+		},
+	}, nil
 }

@@ -3,13 +3,12 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/bare"
-	"github.com/sqlcollapse/sqlcollapse/internal/flight"
-	"github.com/sqlcollapse/sqlcollapse/internal/pool"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 var _ interface {
@@ -24,149 +23,187 @@ var _ interface {
 	driver.Validator
 } = (*conn)(nil)
 
-// A conn is a virtual connection. database/sql takes a connection before it calls the driver, so a waiter
-// with a real one would keep it from others. A conn leases a real one when it runs something alone, and is
-// pinned to that until database/sql takes the conn back.
+// A conn is a virtual connection. database/sql takes a connection before it calls the driver, so a waiter with a
+// real one would keep it from others. A conn leases a real one only to send something, and is then pinned to that
+// until database/sql takes the conn back.
 //
 // database/sql makes one call at a time on a conn and its statements, so there is no lock.
 type conn struct {
-	*Connector
-	checkout   context.Context // that database/sql took the conn with
-	lease      pool.Lease
-	owned      map[*stmt]struct{} // prepared on the pinned connection
-	waiter     flight.Call        // of the marked query that is being made
-	scope      []byte             // likewise
-	wrote      bool               // during this lease
-	raw        bool               // the pinned connection was given to RawConn
-	broken     bool
-	afterClose func() error
+	connector *Connector
+	seat      connpool.Seat
+	checkout  context.Context // that database/sql took the conn with
+	pin       *pin            // made for the first lease, since most waiters never need one
+	broken    bool
 }
 
 func (c *Connector) newConn() *conn {
-	c.pool.VirtualOpened()
-	return &conn{Connector: c}
+	c.pool.OpenSeat()
+	return &conn{connector: c}
 }
 
-// RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
-// sql.Conn is pinned to it from then on, and counts as writing until it is closed. For the connection of
-// another driver, RawConn returns that.
-func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
-	cn, ok := driverConn.(*conn)
-	if !ok {
-		if other, ok := driverConn.(driver.Conn); ok {
-			return other, nil
-		}
-		return nil, fmt.Errorf("sqlcollapse: RawConn needs the argument of sql.Conn.Raw's callback, not a %T", driverConn)
-	}
-	if err := cn.pinned(ctx, func(*pool.Conn) error { return nil }); err != nil {
-		return nil, err
-	}
-	if !cn.raw {
-		cn.raw, cn.wrote = true, true
-		cn.writes.raw.Add(1)
-	}
-	return cn.lease.Conn().Inner, nil
+// standIn returns a conn for a flight that cn's caller starts, and may leave. database/sql does not know of it.
+func (cn *conn) standIn() *conn {
+	return &conn{connector: cn.connector, pin: &pin{connector: cn.connector, ticket: cn.seat.Ticket(), forFlight: true}}
 }
 
-// pinned runs op on the pinned connection, which it leases if there is none.
-func (cn *conn) pinned(ctx context.Context, op func(*pool.Conn) error) (err error) {
+func (cn *conn) pinned() bool { return cn.pin != nil && cn.pin.lease.Held() }
+
+// use runs op on the pinned connection, which it leases if there is none.
+func (cn *conn) use(ctx context.Context, x engine.Execution, prepares bool, op func(*pin) error) (noConn bool, err error) {
 	if cn.broken {
-		return driver.ErrBadConn
+		return true, driver.ErrBadConn
 	}
-	if cn.lease.Held() {
-		return op(cn.lease.Conn())
+	if cn.pinned() {
+		return false, op(cn.pin)
 	}
-	if cn.lease, err = cn.pool.Reserve(ctx, false); err != nil {
-		return err
+	if cn.pin == nil {
+		cn.pin = &pin{connector: cn.connector}
 	}
-	defer func() {
-		if cn.lease.Conn() == nil {
-			cn.lease.Release()
-		}
-	}()
-	return cn.lease.First(layer(ctx, cn.checkout), false, op)
+	if x.Session == nil {
+		x.Session = sessionContext(ctx, cn.checkout)
+	}
+	if !cn.pin.forFlight {
+		cn.pin.ticket, cn.pin.brief = cn.seat.Ticket(), cn.endsUnseen()
+	}
+	return cn.pin.open(ctx, x, prepares, op)
 }
 
-// borrowed runs op, which leaves nothing in the session, without pinning.
-func (cn *conn) borrowed(ctx context.Context, op func(*pool.Conn) error) error {
-	if !cn.lease.Held() {
-		defer cn.lease.Release()
+// endsUnseen reports whether a lease that begins now has to end with its statement or transaction. That is so if a
+// wrapper above may be hiding IsValid, since an idle conn would else keep its real connection from the others.
+func (cn *conn) endsUnseen() bool {
+	if cn.connector.sawIsValid.Load() {
+		return false
 	}
-	return cn.pinned(ctx, op)
+	if cn.pin.brief { // an earlier lease has ended, and IsValid did not follow
+		cn.warnOfHiddenIsValid()
+	}
+	return bare.CalledFrom() != bare.FromConn
+}
+
+func (cn *conn) warnOfHiddenIsValid() {
+	cn.connector.engine.Warnings.Once("an outer driver wrapper hides IsValid, so a closed sql.Conn keeps its real connection",
+		"fix", "make sqlcollapse the outermost wrapper")
+}
+
+// done follows a statement or a transaction, given the error that it ended with.
+func (cn *conn) done(err error) {
+	if cn.pinned() && (cn.pin.brief || cn.pin.forFlight) && !cn.pin.inTx {
+		cn.broken = cn.broken || badConn(err)
+		cn.unpin()
+		cn.checkout = nil
+	}
 }
 
 // unpin ends the lease, if there is one, and keeps its connection for others unless the conn is broken.
 func (cn *conn) unpin() {
-	if cn.lease.Held() {
-		for s := range cn.owned {
-			_ = s.disown() // as in database/sql, nobody is there to be told
-		}
-		if cn.raw {
-			// It may have been given new types or another schema.
-			cn.lease.Conn().Cache = result.ConnCache{}
-			cn.pool.Texts.Reset()
-		}
-		if cn.broken {
-			cn.lease.Discard()
-		} else {
-			cn.broken = !cn.lease.Release()
-		}
-	}
-	if cn.wrote {
-		cn.wrote = false
-		cn.writes.note()
-	}
-	if cn.raw {
-		cn.raw = false
-		cn.writes.raw.Add(-1)
+	if cn.pinned() && !cn.pin.close(cn.broken) {
+		cn.broken = true
 	}
 }
 
+// borrow runs op, which leaves nothing in the session, without pinning.
+func (cn *conn) borrow(ctx context.Context, prepares bool, op func(*pin) error) error {
+	pinned := cn.pinned()
+	_, err := cn.use(ctx, engine.Execution{}, prepares, op)
+	if !pinned && cn.pinned() && !badConn(err) {
+		cn.pin.brief = false
+		cn.unpin()
+	}
+	return err
+}
+
+// otherCheckout returns the checkout's context, or nil if that is known to be ctx.
+func (cn *conn) otherCheckout(ctx context.Context) context.Context {
+	if sameContext(ctx, cn.checkout) {
+		return nil
+	}
+	return cn.checkout
+}
+
+// sameContext is cautious, because comparing two contexts can panic.
+func sameContext(a, b context.Context) bool {
+	return (reflect.TypeOf(a).Kind() == reflect.Pointer || a == context.Background()) && a == b
+}
+
+// sessionContext returns the context for dialling and resetting. The bare driver would have done that at the
+// checkout, so the values are that context's. It may have ended since, so the deadline is the statement's.
+func sessionContext(ctx, checkout context.Context) context.Context {
+	if checkout == nil || sameContext(ctx, checkout) {
+		return ctx
+	}
+	return &withValuesOf{ctx, context.WithoutCancel(checkout)}
+}
+
+type withValuesOf struct {
+	context.Context
+	values context.Context
+}
+
+func (c *withValuesOf) Value(key any) any { return c.values.Value(key) }
+
 // IsValid is how database/sql says that it has taken the conn back.
 func (cn *conn) IsValid() bool {
+	if c := cn.connector; !c.sawIsValid.Load() {
+		c.sawIsValid.Store(true)
+	}
 	cn.unpin()
 	cn.checkout = nil
 	return !cn.broken
 }
 
 func (cn *conn) ResetSession(ctx context.Context) error {
-	if cn.lease.Held() {
-		cn.warnings.noIsValid()
+	if !cn.connector.sawIsValid.Load() {
+		cn.warnOfHiddenIsValid()
 	}
-	if !cn.IsValid() {
+	if cn.unpin(); cn.broken {
 		return driver.ErrBadConn
 	}
 	cn.checkout = ctx
+	cn.connector.pool.ReuseSeat(&cn.seat)
 	return nil
 }
 
 func (cn *conn) Close() error {
 	// database/sql skips IsValid after driver.ErrBadConn.
-	cn.broken = cn.broken || cn.lease.Held()
+	cn.broken = true
 	cn.unpin()
-	err := cn.pool.VirtualClosed(cn.broken)
-	if cn.afterClose != nil {
-		err = errors.Join(err, cn.afterClose())
-	}
-	return err
+	return cn.connector.pool.CloseSeat(&cn.seat)
 }
 
 // CheckNamedValue accepts everything. The driver's own checks need a real connection, and run there.
 func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (cn *conn) Ping(ctx context.Context) error {
-	return cn.borrowed(ctx, func(rc *pool.Conn) error { return bare.Ping(ctx, rc.Inner) })
+	return cn.borrow(ctx, false, func(p *pin) error { return bare.Ping(ctx, p.conn().Inner) })
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	var q query
-	q.conn, q.args = cn, args
-	cn.texts.Lookup(&q.text, sql)
-	return q.run(ctx)
+	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), arguments: args}.run(ctx)
 }
 
 func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
-	c := call{conn: cn, args: args}
-	cn.texts.Lookup(&c.text, sql)
-	return c.exec(ctx)
+	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), arguments: args}.exec(ctx)
+}
+
+// RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
+// sql.Conn is pinned to it from then on, and counts as writing until it is closed. For the connection of
+// another driver, RawConn returns that.
+func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
+	switch c := driverConn.(type) {
+	case interface {
+		raw(context.Context) (driver.Conn, error)
+	}:
+		return c.raw(ctx)
+	case driver.Conn:
+		return c, nil
+	}
+	return nil, fmt.Errorf("sqlcollapse: RawConn needs the argument of sql.Conn.Raw's callback, not a %T", driverConn)
+}
+
+func (cn *conn) raw(ctx context.Context) (inner driver.Conn, err error) {
+	_, err = cn.use(ctx, engine.Execution{}, false, func(p *pin) error {
+		inner = p.lendRaw()
+		return nil
+	})
+	return inner, err
 }

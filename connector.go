@@ -2,18 +2,17 @@ package sqlcollapse
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"hash/maphash"
 	"io"
 	"sync"
 	"sync/atomic"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/flight"
-	"github.com/sqlcollapse/sqlcollapse/internal/pool"
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/result"
-	"github.com/sqlcollapse/sqlcollapse/internal/textcache"
-	"github.com/sqlcollapse/sqlcollapse/internal/twins"
 )
 
 var (
@@ -24,25 +23,20 @@ var (
 // A Connector holds the flights, kept results and real connections of one sql.DB. It is safe for concurrent
 // use.
 type Connector struct {
-	inner    driver.Connector
-	driver   *wrapper
-	cfg      Config
-	defaults freshness
-	seed     maphash.Seed // of the names that Forget records
-	texts    *textcache.Cache
-	pool     *pool.Pool
-	flights  *flight.Group
-	detach   func() // from the fleet
+	engine  *engine.Engine[driver.Rows]
+	backend *backend
+	pool    *connpool.Pool
+	driver  *wrapper
+	dialect Dialect
+	budget  result.Budget
 
-	mode      atomic.Int32
-	listeners listeners
-	warnings  warnings
-	writes    writes
-	budget    result.Budget
-	overflow  atomic.Int64 // calls running alone under MaxOverflow
-	counters  counters
-	twins     twins.Table
-	closeOnce sync.Once
+	sawIsValid atomic.Bool // no wrapper above hides it
+
+	limitChecks atomic.Int64 // how many more queries look for a SetMaxOpenConns that was left in
+
+	closeOnce  sync.Once
+	leaveFleet func()
+	inner      io.Closer // nil if there is nothing to close
 }
 
 // NewConnector wraps inner, for sql.OpenDB.
@@ -52,48 +46,43 @@ func NewConnector(inner driver.Connector, cfg Config) (*Connector, error) {
 	}
 	w := &wrapper{inner: inner.Driver(), cfg: cfg}
 	w.cfg.Fleet = nil // it is for inner's database, not for any DSN that the driver is given later
-	texts, err := cfg.prepare(w.inner)
+	return newConnector(inner, w, cfg, database{connector: inner})
+}
+
+func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (*Connector, error) {
+	engineConfig, err := cfg.prepare(w.inner)
 	if err != nil {
 		return nil, err
 	}
-	return newConnector(inner, w, cfg, texts), nil
-}
-
-func newConnector(inner driver.Connector, w *wrapper, cfg Config, texts *textcache.Cache) *Connector {
-	c := &Connector{inner: inner, driver: w, cfg: cfg, texts: texts, seed: maphash.MakeSeed()}
-	c.defaults.set(cfg.Defaults)
-	c.pool = pool.New(inner, pool.Config{
-		MaxOpen:     cfg.Pool.MaxOpen,
-		MaxIdle:     cfg.Pool.MaxIdle,
-		MaxLifetime: cfg.Pool.MaxLifetime,
-		MaxIdleTime: cfg.Pool.MaxIdleTime,
-		KeepLast:    cfg.Dialect == DialectSQLite || cfg.Dialect == DialectAuto,
-	})
-	lanes := 1
-	if cfg.Pool.MaxOpen == 0 {
-		// A queued call then takes up one of SetMaxOpenConns, and one lane would be slower than the bare driver.
-		lanes = 2
-	}
-	c.flights = flight.NewGroup(flight.Config{
-		Lanes:        lanes,
-		Timeout:      cfg.Timeout,
-		MaxFlightAge: cfg.MaxFlightAge,
-		MaxWait:      cfg.MaxWait,
-		MaxWaiters:   cfg.MaxWaiters,
-		MaxRefreshes: max(1, cfg.Pool.MaxOpen/4),
-		MaxKeptBytes: cfg.MaxCacheBytes,
-		Load:         c.pool,
-	})
-	c.writes.init(&c.flights.Clock)
+	c := &Connector{driver: w, dialect: cfg.Dialect, leaveFleet: func() {}}
+	c.inner, _ = inner.(io.Closer)
 	c.budget.Max = cfg.MaxBufferedBytes
-	c.warnings.logger = cfg.Logger
-	c.counters.init()
+	if cfg.Fleet != nil {
+		engineConfig.Fleet = enrol(cfg.Fleet, db)
+		c.leaveFleet = cfg.Fleet.Attach()
+	}
+
+	b := &backend{connector: c, maxResultBytes: cfg.MaxResultBytes}
+	c.engine = engine.New[driver.Rows](engineConfig, b)
+	c.pool = connpool.New(inner, connpool.Config{
+		MaxOpen:        cfg.Pool.MaxOpen,
+		MaxIdle:        cfg.Pool.MaxIdle,
+		MaxLifetime:    cfg.Pool.MaxLifetime,
+		MaxIdleTime:    cfg.Pool.MaxIdleTime,
+		NoIdle:         bare.DrawsOnPool(inner),
+		Remote:         cfg.Dialect == DialectPostgres || cfg.Dialect == DialectMySQL,
+		Keys:           c.engine.Keys,
+		SessionChanged: c.engine.SessionChanged,
+		RolledBack:     c.engine.ForgetAll,
+	})
+	b.Pool, c.backend = c.pool, b
 	c.SetMode(cfg.Mode)
 	c.Subscribe(cfg.OnQuery)
-	if cfg.Fleet != nil {
-		c.detach = cfg.Fleet.Attach()
+	if engineConfig.Fleet != nil && !engineConfig.Fleet.Usable() {
+		c.engine.Warnings.Warn("Config.Fleet was given to two databases, so neither uses it",
+			"fix", "give each database a Fleet of its own, with its own namespace")
 	}
-	return c
+	return c, nil
 }
 
 // Connect returns a virtual connection, which costs no I/O. It is for database/sql.
@@ -110,26 +99,43 @@ func (c *Connector) Driver() driver.Driver { return boundDriver{c.driver, c} }
 // inner connector. Transactions, open rows and flights with waiters finish.
 func (c *Connector) Close() (err error) {
 	c.closeOnce.Do(func() {
-		c.flights.Close()
-		if c.detach != nil {
-			c.detach()
-		}
-		err = c.pool.Close()
-		if inner, ok := c.inner.(io.Closer); ok {
-			err = errors.Join(err, inner.Close())
+		c.engine.Close()
+		c.leaveFleet()
+		if err = c.pool.Close(); c.inner != nil {
+			err = errors.Join(err, c.inner.Close())
 		}
 	})
 	return err
 }
 
 // Mode returns the mode in force.
-func (c *Connector) Mode() Mode { return Mode(c.mode.Load()) }
+func (c *Connector) Mode() Mode { return Mode(c.engine.Mode()) }
 
 // SetMode changes the mode for the calls that begin from now on. A value that is not a Mode means ModeOff.
 func (c *Connector) SetMode(m Mode) {
 	if !m.valid() {
-		logger(c.cfg.Logger).Warn("sqlcollapse: SetMode got no mode, so nothing is shared", "mode", m)
+		c.engine.Warnings.Warn("SetMode got no mode, so nothing is shared", "mode", m)
 		m = ModeOff
 	}
-	c.mode.Store(int32(m))
+	c.engine.SetMode(engine.Mode(m))
+}
+
+// watch lets c see the limit of db, which must not have been used yet.
+func (c *Connector) watch(db *sql.DB, p Pool) {
+	c.pool.OuterLimit = func() int { return db.Stats().MaxOpenConnections }
+	if p.MaxOpen > 0 {
+		c.limitChecks.Store(1024) // a program sets the limit as it starts, and looking takes database/sql's lock
+	}
+}
+
+func (c *Connector) warnOfOuterLimit() {
+	if c.limitChecks.Load() <= 0 {
+		return
+	}
+	c.limitChecks.Add(-1)
+	if limit := c.pool.OuterLimit(); limit > 0 {
+		c.limitChecks.Store(0)
+		c.engine.Warnings.Once("db.SetMaxOpenConns limits how many callers can share a query",
+			"limit", limit, "fix", "remove it: Pool.MaxOpen already limits the real connections")
+	}
 }

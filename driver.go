@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 )
 
 var _ driver.DriverContext = (*wrapper)(nil)
@@ -23,21 +25,23 @@ func Wrap(inner driver.Driver, cfg Config) driver.Driver {
 
 // Open is sql.Open with the driver registered as driverName wrapped.
 func Open(driverName, dsn string, cfg Config) (*sql.DB, error) {
-	// Only a sql.DB tells which driver has a name. Opening one does not connect.
-	probe, err := sql.Open(driverName, dsn)
+	// Only a sql.DB can get at the driver that has a name. Opening one does not connect.
+	named, err := sql.Open(driverName, dsn)
 	if err != nil {
 		return nil, err
 	}
-	w := &wrapper{inner: probe.Driver(), cfg: cfg}
-	if err := probe.Close(); err != nil {
-		return nil, err
+	inner := bare.ConnectorOf(named)
+	if inner == nil {
+		return nil, errors.Join(errors.New("sqlcollapse: Open does not know this version of database/sql; use NewConnector"), named.Close())
 	}
-	c, err := w.connector(dsn)
+	w := &wrapper{inner: named.Driver(), cfg: cfg}
+	c, err := newConnector(inner, w, cfg, databaseAt(w.inner, dsn))
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, named.Close())
 	}
+	c.inner = named // which closes the connector
 	db := sql.OpenDB(c)
-	c.warnings.watchLimit(db, cfg.Pool)
+	c.watch(db, cfg.Pool)
 	return db, nil
 }
 
@@ -60,9 +64,6 @@ type wrapper struct {
 	inner driver.Driver
 	cfg   Config
 
-	fleetOnce sync.Once
-	fleetDSN  string
-
 	mu     sync.Mutex
 	opened map[string]*opened // by DSN, for Open
 }
@@ -84,24 +85,17 @@ func (w *wrapper) connector(dsn string) (*Connector, error) {
 	if w.inner == nil {
 		return nil, errors.New("sqlcollapse: the inner driver is nil")
 	}
-	cfg := w.cfg
-	texts, err := cfg.prepare(w.inner)
-	if err != nil {
+	if err := w.cfg.validate(); err != nil {
 		return nil, err
 	}
 	var inner driver.Connector = dsnConnector{w.inner, dsn}
 	if d, ok := w.inner.(driver.DriverContext); ok {
+		var err error
 		if inner, err = d.OpenConnector(dsn); err != nil {
 			return nil, err
 		}
 	}
-	// A fleet's namespace stands for one database. Two in it would answer each other's queries.
-	if w.fleetOnce.Do(func() { w.fleetDSN = dsn }); cfg.Fleet != nil && dsn != w.fleetDSN {
-		cfg.Fleet = nil
-		logger(cfg.Logger).Warn("sqlcollapse: Config.Fleet serves only the first DSN opened on a driver",
-			"fix", "give each database its own Config and fleet namespace")
-	}
-	return newConnector(inner, w, cfg, texts), nil
+	return newConnector(inner, w, w.cfg, databaseAt(w.inner, dsn))
 }
 
 // Open is only called by a wrapper around this one. Its connections to one DSN share a Connector.
@@ -121,10 +115,17 @@ func (w *wrapper) Open(dsn string) (driver.Conn, error) {
 		w.opened[dsn] = o
 	}
 	o.conns++
-	cn := o.connector.newConn()
-	cn.afterClose = func() error { return w.closed(dsn) }
-	return cn, nil
+	return openedConn{o.connector.newConn(), w, dsn}, nil
 }
+
+// An openedConn closes its Connector if it is the last to use it.
+type openedConn struct {
+	*conn
+	wrapper *wrapper
+	dsn     string
+}
+
+func (c openedConn) Close() error { return errors.Join(c.conn.Close(), c.wrapper.closed(c.dsn)) }
 
 func (w *wrapper) closed(dsn string) error {
 	w.mu.Lock()

@@ -3,22 +3,18 @@ package sqlcollapse
 import (
 	"database/sql/driver"
 	"errors"
-	"io"
-	"net"
-	"strings"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/flight"
-	"github.com/sqlcollapse/sqlcollapse/internal/pool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 var (
 	// ErrOverloaded is the error of a call that could not wait for a flight, because of [Config].MaxWaiters
 	// or MaxWait, and that MaxOverflow did not let run alone.
-	ErrOverloaded = errors.New("sqlcollapse: overloaded: too many callers or too long a wait for one query")
+	ErrOverloaded = engine.ErrOverloaded
 
 	// ErrTimeout is the error of the waiters of a flight that outlasted [Config].Timeout. It also matches
 	// [context.DeadlineExceeded].
-	ErrTimeout = flight.ErrTimeout
+	ErrTimeout = engine.ErrTimeout
 )
 
 // A PanicError is what each waiter gets if the driver panics, or ends its goroutine, during a flight.
@@ -30,18 +26,16 @@ type PanicError struct {
 // Error leaves both fields out, since they may quote data.
 func (*PanicError) Error() string { return "sqlcollapse: the driver panicked during a shared query" }
 
-// unavailable reports whether err says that the database is out of reach, not that it refused the query.
-func unavailable(err error) bool {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		// Connection exception, insufficient resources, operator intervention.
-		for _, class := range [...]string{"08", "53", "57"} {
-			if strings.HasPrefix(coded.SQLState(), class) {
-				return true
-			}
-		}
-	}
-	return errors.Is(err, ErrTimeout) || errors.Is(err, ErrOverloaded) ||
-		errors.Is(err, driver.ErrBadConn) || pool.IsSpent(err) ||
-		errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(net.Error))
+// A spentError is the driver.ErrBadConn of a flight that has had all its tries. It does not match that error, or
+// database/sql would try again for each waiter. So it has no Unwrap.
+type spentError struct{ err error }
+
+func (e spentError) Error() string { return e.err.Error() }
+
+func (e spentError) Is(target error) bool {
+	return target != driver.ErrBadConn && errors.Is(e.err, target)
 }
+
+func (e spentError) As(target any) bool { return errors.As(e.err, target) }
+
+func badConn(err error) bool { return err != nil && errors.Is(err, driver.ErrBadConn) }

@@ -2,10 +2,9 @@ package sqlcollapse
 
 import (
 	"context"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 // An Event tells what became of one marked query. In ModeAll and ModeObserve every query is marked, and one
@@ -17,7 +16,7 @@ import (
 type Event struct {
 	Outcome   Outcome
 	Reason    Reason // why the call ran alone or was refused
-	Detail    string // the function, keyword, option or argument type behind Reason, if there is one
+	Detail    string // the function, keyword, option, or type of argument or context key behind Reason, if there is one
 	Statement string // with literals and comments removed
 	Duration  time.Duration
 
@@ -40,44 +39,38 @@ type Event struct {
 }
 
 // An Outcome says how a call was answered.
-type Outcome string
+type Outcome = engine.Outcome
 
 const (
-	OutcomeExecuted Outcome = "executed" // by the flight that it started
-	OutcomeShared   Outcome = "shared"   // by a flight that another call started
-	OutcomeCached   Outcome = "cached"   // by a kept result within MaxAge
-	OutcomeStale    Outcome = "stale"    // by a kept result beyond MaxAge
-	OutcomeBypassed Outcome = "bypassed" // by running alone
-	OutcomeRefused  Outcome = "refused"  // with ErrOverloaded
-	OutcomeCanceled Outcome = "canceled" // not at all: its context ended while it waited
+	OutcomeExecuted Outcome = engine.OutcomeExecuted // by the flight that it started
+	OutcomeShared   Outcome = engine.OutcomeShared   // by a flight that another call started
+	OutcomeCached   Outcome = engine.OutcomeCached   // by a kept result within MaxAge
+	OutcomeStale    Outcome = engine.OutcomeStale    // by a kept result beyond MaxAge
+	OutcomeBypassed Outcome = engine.OutcomeBypassed // by running alone
+	OutcomeRefused  Outcome = engine.OutcomeRefused  // with ErrOverloaded
+	OutcomeCanceled Outcome = engine.OutcomeCanceled // not at all: its context ended while it waited
 )
 
 // A Reason says why a call ran alone or was refused. More may be added.
-type Reason string
+type Reason = engine.Reason
 
 const (
-	ReasonModeOff     Reason = "mode_off"         // the mode is ModeOff
-	ReasonObserve     Reason = "observe"          // nothing but ModeObserve
-	ReasonBypass      Reason = "bypass"           // Bypass, or the word off in the comment
-	ReasonWrite       Reason = "write"            // the statement is not a query
-	ReasonPinned      Reason = "pinned"           // a transaction, or a sql.Conn that has run something alone
-	ReasonBadOption   Reason = "bad_option"       // a comment that is not understood, or a negative duration
-	ReasonUnsafe      Reason = "unsafe"           // the query locks, varies or depends on its connection
-	ReasonUnknownFunc Reason = "unknown_function" // the query calls a function that might write
-	ReasonScope       Reason = "scope"            // the scope is missing, or the call has two that disagree
-	ReasonArgument    Reason = "argument"         // an argument cannot be compared exactly
-	ReasonOversize    Reason = "oversize"         // MaxResultBytes, or the key had this or the next reason lately
-	ReasonUncopyable  Reason = "uncopyable"       // the result holds a value that cannot be copied
-	ReasonBufferFull  Reason = "buffer_full"      // MaxBufferedBytes
-	ReasonMaxWaiters  Reason = "max_waiters"      // MaxWaiters
-	ReasonMaxWait     Reason = "max_wait"         // MaxWait
+	ReasonModeOff     Reason = engine.ReasonModeOff     // the mode is ModeOff
+	ReasonObserve     Reason = engine.ReasonObserve     // nothing but ModeObserve
+	ReasonBypass      Reason = engine.ReasonBypass      // Bypass, or the word off in the comment
+	ReasonWrite       Reason = engine.ReasonWrite       // the statement is not a query
+	ReasonPinned      Reason = engine.ReasonPinned      // a transaction, or a sql.Conn that has its connection
+	ReasonBadOption   Reason = engine.ReasonBadOption   // a comment that is not understood, or a negative duration
+	ReasonUnsafe      Reason = engine.ReasonUnsafe      // the query locks, varies or depends on its connection
+	ReasonUnknownFunc Reason = engine.ReasonUnknownFunc // the query calls a function that might write
+	ReasonScope       Reason = engine.ReasonScope       // a scope is missing, or the call has two that disagree
+	ReasonArgument    Reason = engine.ReasonArgument    // an argument cannot be compared exactly
+	ReasonOversize    Reason = engine.ReasonOversize    // MaxResultBytes, or the key had this or the next reason lately
+	ReasonUncopyable  Reason = engine.ReasonUncopyable  // the result holds a value that cannot be copied
+	ReasonBufferFull  Reason = engine.ReasonBufferFull  // MaxBufferedBytes
+	ReasonMaxWaiters  Reason = engine.ReasonMaxWaiters  // MaxWaiters
+	ReasonMaxWait     Reason = engine.ReasonMaxWait     // MaxWait
 )
-
-var reasons = [...]Reason{
-	ReasonModeOff, ReasonObserve, ReasonBypass, ReasonWrite, ReasonPinned, ReasonBadOption, ReasonUnsafe,
-	ReasonUnknownFunc, ReasonScope, ReasonArgument, ReasonOversize, ReasonUncopyable, ReasonBufferFull,
-	ReasonMaxWaiters, ReasonMaxWait,
-}
 
 // Subscribe adds a function that is called like [Config].OnQuery, for the queries that begin before cancel
 // is called.
@@ -85,41 +78,5 @@ func (c *Connector) Subscribe(onQuery func(context.Context, Event)) (cancel func
 	if onQuery == nil {
 		return func() {}
 	}
-	c.listeners.change(func(l audience) audience { return append(l, &onQuery) })
-	return func() {
-		c.listeners.change(func(l audience) audience {
-			return slices.DeleteFunc(l, func(f *func(context.Context, Event)) bool { return f == &onQuery })
-		})
-	}
-}
-
-type audience []*func(context.Context, Event)
-
-func (a *audience) send(ctx context.Context, e *Event) {
-	for _, onQuery := range *a {
-		(*onQuery)(ctx, *e)
-	}
-}
-
-// listeners is an audience that is copied when it changes.
-type listeners struct {
-	mu      sync.Mutex
-	current atomic.Pointer[audience]
-}
-
-// load returns nil if nobody listens.
-func (l *listeners) load() *audience { return l.current.Load() }
-
-func (l *listeners) change(edit func(audience) audience) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var a audience
-	if old := l.load(); old != nil {
-		a = slices.Clone(*old)
-	}
-	if a = edit(a); len(a) > 0 {
-		l.current.Store(&a)
-	} else {
-		l.current.Store(nil)
-	}
+	return c.engine.Subscribe(func(ctx context.Context, e engine.Event) { onQuery(ctx, Event(e)) })
 }

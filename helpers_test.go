@@ -59,6 +59,19 @@ func inBubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
+// besideBare runs test on the bare driver, to show what is right, and then wrapped with each kind of pool.
+func besideBare(t *testing.T, cfg sqlcollapse.Config, test func(*testing.T, *rig)) {
+	t.Helper()
+	inBubble(t, "bare", func(t *testing.T) {
+		r := &rig{t: t, gate: fakedb.NewGate()}
+		r.fake = &fakedb.DB{Handle: r.echo}
+		r.DB = sql.OpenDB(r.fake.Connector())
+		t.Cleanup(func() { noError(t, r.Close()) })
+		test(t, r)
+	})
+	eachSetup(t, fullFlavor, func(t *testing.T, s setup) { test(t, s.open(t, cfg)) })
+}
+
 // A rig is a wrapped fake database. Unless its Handle is replaced, the fake holds the statements that say
 // "slow" until gate opens, and answers with a reply.
 type rig struct {

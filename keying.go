@@ -1,83 +1,34 @@
 package sqlcollapse
 
 import (
-	"bytes"
-	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"hash"
-	"sync"
+	"database/sql"
+	"database/sql/driver"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 )
 
-// appendPart puts the length first, so that one encoded scope is a prefix of another only if its parts are.
-func appendPart(dst []byte, part string) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(part))), part...)
-}
+// arguments are a call's arguments as its caller gave them. The engine keys calls by their encodings.
+type arguments []driver.NamedValue
 
-// appendScope appends the scope of a context that layer returned, and reports whether it permits sharing.
-// Its first part is always that of Config.Scope.
-func (c *Connector) appendScope(dst []byte, values context.Context) (scope []byte, ok bool) {
-	var tenant string
-	if c.cfg.Scope != nil {
-		tenant = c.cfg.Scope(values)
-	}
-	dst = appendPart(dst, tenant)
+func (a arguments) AppendArgs(dst []byte) (_ []byte, refused string) { return argkey.Append(dst, a) }
 
-	m := marksOf(values)
-	if l, ok := values.(*layered); ok {
-		// A hook may read its tenant from either context, so the scope has to cover both.
-		switch behind := marksOf(l.checkout); {
-		case bytes.HasPrefix(behind.scope, m.scope):
-			m = behind
-		case !bytes.HasPrefix(m.scope, behind.scope):
-			return append(append(dst, behind.scope...), m.scope...), false
+func (a arguments) AppendLooseArgs(dst []byte) (_ []byte, ok bool) { return argkey.AppendLoose(dst, a) }
+
+// argumentsOf numbers and names values as database/sql would.
+func argumentsOf[V any](values []V) arguments {
+	args := make(arguments, len(values))
+	for i, v := range values {
+		args[i] = driver.NamedValue{Ordinal: i + 1, Value: v}
+		if named, ok := args[i].Value.(sql.NamedArg); ok {
+			args[i].Name, args[i].Value = named.Name, named.Value
 		}
 	}
-	dst = append(dst, m.scope...)
-	if c.cfg.Scope != nil && tenant == "" {
-		return dst, false
-	}
-	return dst, !c.cfg.RequireScope || !m.emptyPart && (tenant != "" || len(m.scope) > 0)
+	return args
 }
 
-// A keyer hashes a key's input: the form, the hash of the normal text, the scope and the arguments.
-type keyer struct {
-	input []byte
-	hash  hash.Hash
-	sum   flight.Key
-}
-
-var keyers = sync.Pool{New: func() any { return &keyer{hash: sha256.New()} }}
-
-// maxKeyer is the most input that a keyer keeps room for between calls.
-const maxKeyer = 16 << 10
-
-func (k *keyer) release() {
-	if cap(k.input) <= maxKeyer {
-		keyers.Put(k)
-	}
-}
-
-// begin leaves only the arguments to be appended to the input.
-func (k *keyer) begin(textSum [sha256.Size]byte, scope []byte) {
-	k.input = append(append(k.input[:0], 0), textSum[:]...)
-	k.input = append(binary.AppendUvarint(k.input, uint64(len(scope))), scope...)
-}
-
-func (k *keyer) key(key *flight.Key, binaryForm bool) {
-	if k.input[0] = 0; binaryForm {
-		k.input[0] = 1
-	}
-	k.hash.Reset()
-	k.hash.Write(k.input)
-	k.hash.Sum(k.sum[:0])
-	*key = k.sum
-}
-
-// formsDiffer reports whether a prepared call can get other values than a direct one. MySQL sends floats as
+// binary reports whether q is a prepared call that can get other values than a direct one. MySQL sends floats as
 // text to a direct call, which one with arguments also is under interpolateParams.
-func (c *Connector) formsDiffer(args int) bool {
-	return c.cfg.Dialect == DialectMySQL || c.cfg.Dialect == DialectAuto && args == 0
+func (q *query) binary() bool {
+	dialect := q.conn.connector.dialect
+	return q.stmt != nil && (dialect == DialectMySQL || dialect == DialectAuto && len(q.arguments) == 0)
 }

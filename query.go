@@ -3,123 +3,165 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"strings"
-	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/result"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A query is a call that may be shared.
-//
-// The frames from QueryContext down to a waiter's are kept small, by passing pointers and filling values in
-// place. With database/sql's they then fit a 4 KiB stack. Growing one costs more than all else a waiter does.
-type query struct {
-	call
+var _ engine.Query[driver.Rows] = (*query)(nil)
 
-	// Only for a query that has a mark.
-	event     Event
-	listeners *audience
-	start     time.Duration // if there are listeners: on the flights' clock
+// A query is one call of Query or Exec, direct or prepared.
+type query struct {
+	conn *conn
+	text *sqltext.Text
+	stmt *stmt // nil for a direct call
+	arguments
 }
 
-// run decides whether q is shared, runs it, and reports what happened.
-func (q *query) run(ctx context.Context) (rows driver.Rows, err error) {
-	cn := q.conn
-	cn.warnings.checkLimit()
-	mode, m := cn.Mode(), marksOf(ctx)
-	asked := m.allow || q.text.Marker.Present || cn.cfg.Match != nil && cn.cfg.Match(q.text.SQL)
-	if !asked && !m.bypass && mode != ModeAll && mode != ModeObserve {
-		return q.queryAlone(ctx)
+// run hands a marked query to the engine, and sends any other itself.
+func (q query) run(ctx context.Context) (driver.Rows, error) {
+	cn, c := q.conn, q.conn.connector
+	c.warnOfOuterLimit()
+	mark, marked := c.engine.Mark(ctx, q.text)
+	if !marked {
+		rows, _, err := q.Execute(ctx, engine.Execution{})
+		return rows, err
 	}
-
-	if q.listeners = cn.listeners.load(); q.listeners != nil {
-		q.start = cn.flights.Elapsed()
-	}
-	cn.waiter.Values = layer(ctx, cn.checkout)
-	defer func() { cn.waiter.Values = nil }()
-	q.event.Reason, q.event.Detail = q.obstacle(mode, m)
-	if q.event.Reason == "" {
-		q.findKey()
-	}
-	if asked && q.event.Reason != "" {
-		cn.warnings.ranAlone(cn.texts, &q.text, q.event.Reason, q.event.Detail)
-	}
-
-	switch {
-	case q.event.Reason != "":
-		rows, err = q.bypass(ctx)
-	case mode == ModeObserve:
-		return q.observe(ctx)
-	default:
-		rows, err = q.share(ctx, m)
-	}
-	cn.counters.count(&q.event)
-	if q.listeners != nil {
-		q.report(ctx, err)
+	onHeap := q // only a marked query pays for the allocation
+	rows, err := c.engine.Query(ctx, engine.Request[driver.Rows]{
+		Text:     q.text,
+		Mark:     mark,
+		Query:    &onHeap,
+		Checkout: cn.otherCheckout(ctx),
+		Pinned:   cn.pinned() || cn.broken || c.readsLeaveTraces() && bare.CalledFrom() == bare.FromConn,
+		Binary:   q.binary(),
+	})
+	if err != nil {
+		cn.seat.Leave()
 	}
 	return rows, err
 }
 
-// obstacle returns what, other than its scope and arguments, keeps q from being shared.
-func (q *query) obstacle(mode Mode, m *marks) (_ Reason, detail string) {
-	t, cn := &q.text, q.conn
-	l, onConn := cn.waiter.Values.(*layered)
+// readsLeaveTraces reports whether the next statement on a sql.Conn can ask about the last read, as MySQL's SHOW
+// WARNINGS and FOUND_ROWS do. That read must then have run on the same connection.
+func (c *Connector) readsLeaveTraces() bool {
+	return c.dialect == DialectMySQL || c.dialect == DialectAuto
+}
+
+// exec sends q as the bare driver would. An Exec is never shared.
+func (q query) exec(ctx context.Context) (res driver.Result, err error) {
+	_, err = q.conn.use(ctx, engine.Execution{}, q.stmt != nil, func(p *pin) (err error) {
+		res, err = send(ctx, p, &q, q.text.Class != sqltext.Read, bare.Exec, bare.StmtExec)
+		return err
+	})
+	res = bare.Snapshot(res)
+	q.conn.done(err)
+	return res, err
+}
+
+// Execute sends q on its conn, which it pins.
+func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Rows, noConn bool, err error) {
+	cn, writes := q.conn, !engine.OnlyReads(q.text)
+	noConn, err = cn.use(ctx, x, q.stmt != nil, func(p *pin) (err error) {
+		rows, err = send(ctx, p, q, writes, bare.Query, bare.StmtQuery)
+		return err
+	})
 	switch {
-	case mode == ModeOff:
-		return ReasonModeOff, ""
-	case m.bypass || t.Marker.Off || onConn && marksOf(l.checkout).bypass:
-		return ReasonBypass, ""
-	case t.Cause == sqltext.CauseNotQuery:
-		return ReasonWrite, ""
-	case cn.lease.Held() || cn.broken:
-		return ReasonPinned, ""
-	case t.Marker.Invalid:
-		return ReasonBadOption, ""
-	case m.freshness.negative() != "":
-		return ReasonBadOption, m.freshness.negative()
-	case t.Class == sqltext.Unsafe:
-		return ReasonUnsafe, t.Word
-	case !onlyReads(t):
-		return ReasonUnknownFunc, t.Word
+	case err != nil:
+		cn.done(err)
+		return nil, noConn, err
+	case writes:
+		// A write may commit only when its rows close.
+		cn.connector.engine.Writes.Begin()
+		rows = bare.AfterClose(rows, func(err error) {
+			cn.connector.engine.Writes.End()
+			cn.done(err)
+		})
+	case cn.pin.brief && !x.Shared:
+		rows = bare.AfterClose(rows, cn.done)
 	}
-	return "", ""
+	return rows, false, nil
 }
 
-// findKey sets the scope and the key in q's conn, or the reason why q has none.
-func (q *query) findKey() {
-	cn := q.conn
-	var ok bool
-	if cn.scope, ok = cn.appendScope(cn.scope[:0], cn.waiter.Values); !ok {
-		q.event.Reason = ReasonScope
-		return
+// send is the one way in which a statement reaches the driver: by whichever of the two functions fits its form.
+func send[T any](ctx context.Context, p *pin, q *query, writes bool,
+	direct func(context.Context, driver.Conn, string, []driver.NamedValue) (T, error),
+	prepared func(context.Context, driver.Conn, driver.Stmt, []driver.NamedValue) (T, error),
+) (out T, err error) {
+	real := p.conn()
+	if writes {
+		p.wrote = true
+		real.Session.Wrote()
+		p.connector.engine.Writes.Begin()
+		defer p.connector.engine.Writes.End()
 	}
-	k := keyers.Get().(*keyer)
-	defer k.release()
-	k.begin(cn.texts.Sum(&q.text), cn.scope)
-	if k.input, q.event.Detail = argkey.Append(k.input, q.args); q.event.Detail != "" {
-		q.event.Reason = ReasonArgument
-		return
+	if q.stmt == nil {
+		out, err = direct(ctx, real.Inner, q.text.SQL, q.arguments)
+	} else if s, prepareErr := p.realStmt(ctx, q); prepareErr != nil {
+		return out, prepareErr
+	} else {
+		out, err = prepared(ctx, real.Inner, s, q.arguments)
 	}
-	k.key(&cn.waiter.Key, q.stmt != nil && cn.formsDiffer(len(q.args)))
+	real.Session.Ran(q.text, p.inTx, err != nil)
+	return out, err
 }
 
-func (q *query) bypass(ctx context.Context) (driver.Rows, error) {
-	q.event.Outcome = OutcomeBypassed
-	return q.queryAlone(ctx)
+// Connect implements [engine.Query].
+func (q *query) Connect(ctx context.Context, x engine.Execution) error {
+	x.Progress = unwatched{}
+	_, err := q.conn.use(ctx, x, false, func(*pin) error { return nil })
+	q.conn.unpin()
+	return err
 }
 
-func (q *query) report(ctx context.Context, err error) {
-	q.finishEvent(err)
-	q.listeners.send(ctx, &q.event)
-}
+type unwatched struct{}
 
-// finishEvent adds what is only worth finding out if somebody listens.
-func (q *query) finishEvent(err error) {
-	q.event.Duration = q.conn.flights.Elapsed() - q.start
-	q.event.Statement = q.conn.texts.Redacted(&q.text)
-	q.event.Detail = strings.Clone(q.event.Detail) // it may be part of the caller's text
-	if err != nil {
-		q.event.Err = err
+func (unwatched) Connecting(bool) {}
+func (unwatched) Sending() bool   { return true }
+
+// Detach returns a query on a virtual connection of its own, which takes its real one from the same seat.
+func (q *query) Detach() engine.Query[driver.Rows] {
+	d := &query{conn: q.conn.standIn(), text: q.text.Kept(), arguments: argkey.Copy(q.arguments)}
+	if q.stmt != nil {
+		d.stmt = &stmt{conn: d.conn, text: d.text, pooled: q.stmt.pooled}
 	}
+	return d
+}
+
+// Capture implements [engine.Query].
+func (q *query) Capture(ctx context.Context, rows driver.Rows) (_ engine.Result[driver.Rows], _ driver.Rows, why Reason) {
+	cn, c, p := q.conn, q.conn.connector, q.conn.pin
+	returned := false
+	defer p.discardUnless(&returned)
+	res, stream := result.Capture(ctx, p.conn().Inner, &p.conn().Cache, rows, c.backend.maxResultBytes, &c.budget)
+	if stream != nil {
+		returned = true
+		return nil, bare.AfterClose(stream.Rows(), cn.done), streamReasons[stream.Cause]
+	}
+	defer func() {
+		if !returned {
+			res.Release()
+		}
+	}()
+	// This comes before the waiters wake: with a pool of one, their next statements expect the same session.
+	p.close(badConn(res.Err()))
+	returned = true
+	return res, nil, ""
+}
+
+// AfterClose implements [engine.Query].
+func (q *query) AfterClose(rows driver.Rows, done func()) driver.Rows {
+	return bare.AfterClose(rows, func(err error) {
+		done()
+		q.conn.done(err)
+	})
+}
+
+var streamReasons = map[result.Cause]Reason{
+	result.TooLarge:   ReasonOversize,
+	result.OverBudget: ReasonBufferFull,
+	result.Uncopyable: ReasonUncopyable,
 }

@@ -3,34 +3,58 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
+	"encoding/binary"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/bare"
-	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/result"
 )
 
-// A plain read that runs alone gets the driver's own rows. These are all the other kinds.
+var _ engine.Backend[driver.Rows] = (*backend)(nil)
 
-// sharedRows returns the caller's replay of an answer, or the error of one that has no rows.
-func sharedRows(ctx context.Context, a *flight.Answer) (driver.Rows, error) {
-	if a.Value == nil {
-		return nil, a.Err
+// A backend does for the engine what depends on the rows being a driver's.
+type backend struct {
+	*connpool.Pool
+	connector      *Connector
+	maxResultBytes int64
+}
+
+func (*backend) Digesting(rows driver.Rows, done func(engine.Digest, bool)) driver.Rows {
+	return result.Hashing(rows, func(d result.Digest, ok bool) { done(engine.Digest(d), ok) })
+}
+
+func (*backend) Discard(rows driver.Rows) {
+	defer func() { _ = recover() }() // the connection is closed, and no caller is there to be told
+	_ = rows.Close()
+}
+
+// AppendFlavor names the driver and the kind of Go, since each can give one query's values other types.
+func (b *backend) AppendFlavor(dst []byte) []byte {
+	for _, part := range [...]string{bare.TypeName(b.connector.driver.inner), result.Flavor} {
+		dst = append(binary.AppendUvarint(dst, uint64(len(part))), part...)
 	}
-	return a.Value.(*result.Result).Open(ctx), nil
+	return dst
 }
 
-// writingRows counts a write until its rows are closed, which may be when it commits.
-func (cn *conn) writingRows(rows driver.Rows) driver.Rows {
-	cn.writes.begin()
-	return bare.AfterClose(rows, cn.writes.rowsClosed)
+func (b *backend) Decode(data []byte) (engine.Result[driver.Rows], error) {
+	res, err := result.Decode(data, b.maxResultBytes, &b.connector.budget, b.borrow)
+	if err != nil {
+		return nil, err
+	}
+	return res, nil
 }
 
-// liveRows hands the stream of a result that could not be shared, and its connection, to one waiter.
-func (cn *conn) liveRows(ctx context.Context, j *job) driver.Rows {
-	cn.lease = j.lease
-	stop := context.AfterFunc(ctx, func() { j.flight.Cancel(ctx.Err()) })
-	return bare.AfterClose(j.stream.Rows(), func(error) {
-		stop()
-		j.flight.Cancel(nil)
+// borrow lends a real connection to a result from another process, which may need the driver's types.
+func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *result.ConnCache)) error {
+	p := pin{connector: b.connector}
+	x := engine.Execution{Session: ctx, Shared: true, Progress: unwatched{}}
+	_, err := p.open(ctx, x, false, func(*pin) error {
+		use(p.conn().Inner, &p.conn().Cache)
+		return nil
 	})
+	if err == nil {
+		p.close(false)
+	}
+	return err
 }

@@ -2,7 +2,6 @@ package sqlcollapse
 
 import (
 	"database/sql"
-	"sync/atomic"
 	"time"
 )
 
@@ -40,67 +39,31 @@ type Stats struct {
 
 // Stats returns a snapshot. Under load its fields are from slightly different moments.
 func (c *Connector) Stats() Stats {
-	n, flights := &c.counters, c.flights.Stats()
+	e := c.engine.Stats()
 	s := Stats{
-		Executions:    n.executions.Load(),
-		Shared:        n.shared.Load(),
-		Stale:         n.stale.Load(),
-		Refused:       n.refused.Load(),
-		Canceled:      n.canceled.Load(),
-		Failed:        flights.Failed,
-		TimedOut:      flights.TimedOut,
-		Shareable:     n.shareable.Load(),
-		Diverged:      n.diverged.Load(),
-		Inconclusive:  n.inconclusive.Load(),
-		FleetResults:  n.fleetResults.Load(),
-		FleetErrors:   n.fleetErrors.Load(),
-		InFlight:      flights.Flights,
-		Waiters:       flights.Waiters,
-		OldestFlight:  flights.Oldest,
+		Executions:    e.Executions,
+		Shared:        e.Shared,
+		Cached:        e.Fresh + e.Stale,
+		Stale:         e.Stale,
+		Refused:       e.Refused,
+		Canceled:      e.Canceled,
+		Failed:        e.Failed,
+		TimedOut:      e.TimedOut,
+		Shareable:     e.Shareable,
+		Diverged:      e.Diverged,
+		Inconclusive:  e.Inconclusive,
+		FleetResults:  e.FleetResults,
+		FleetErrors:   e.FleetErrors,
+		BypassedBy:    e.BypassedBy,
+		InFlight:      e.Flights,
+		Waiters:       e.Waiters,
+		OldestFlight:  e.Oldest,
 		BufferedBytes: c.budget.Used(),
-		CacheBytes:    flights.KeptBytes,
+		CacheBytes:    e.CacheBytes,
 		Pool:          c.pool.Stats(),
 	}
-	s.Cached = s.Stale + n.fresh.Load()
-	for reason, counter := range n.bypassed {
-		if calls := counter.Load(); calls > 0 {
-			if s.BypassedBy == nil {
-				s.BypassedBy = make(map[Reason]int64)
-			}
-			s.BypassedBy[reason] = calls
-			s.Bypassed += calls
-		}
+	for _, calls := range s.BypassedBy {
+		s.Bypassed += calls
 	}
 	return s
-}
-
-type counters struct {
-	executions, shared, fresh, stale, refused, canceled          atomic.Int64
-	shareable, diverged, inconclusive, fleetResults, fleetErrors atomic.Int64
-
-	bypassed map[Reason]*atomic.Int64 // read-only after init
-}
-
-func (n *counters) init() {
-	n.bypassed = make(map[Reason]*atomic.Int64, len(reasons))
-	for _, r := range reasons {
-		n.bypassed[r] = new(atomic.Int64)
-	}
-}
-
-func (n *counters) count(e *Event) {
-	switch e.Outcome {
-	case OutcomeShared:
-		n.shared.Add(1)
-	case OutcomeCached:
-		n.fresh.Add(1)
-	case OutcomeStale:
-		n.stale.Add(1)
-	case OutcomeBypassed:
-		n.bypassed[e.Reason].Add(1)
-	case OutcomeRefused:
-		n.refused.Add(1)
-	case OutcomeCanceled:
-		n.canceled.Add(1)
-	}
 }

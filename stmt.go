@@ -3,11 +3,12 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
+	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/bare"
-	"github.com/sqlcollapse/sqlcollapse/internal/pool"
-	"github.com/sqlcollapse/sqlcollapse/internal/textcache"
+	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
 var _ interface {
@@ -16,94 +17,71 @@ var _ interface {
 	driver.StmtQueryContext
 } = (*stmt)(nil)
 
-// A stmt is a statement of a virtual connection. One prepared while that is pinned owns a real statement
-// until the lease ends. Otherwise it uses the one that each real connection keeps for its text.
+// A stmt is a statement of a virtual connection. It runs as whichever real statement the real connection has for it.
 type stmt struct {
 	conn   *conn
-	text   textcache.Text
-	own    driver.Stmt
-	pooled *pool.Text
+	text   *sqltext.Text
+	pooled *connpool.Statement // nil once closed
 }
 
 func (cn *conn) Prepare(query string) (driver.Stmt, error) {
 	return cn.PrepareContext(context.Background(), query)
 }
 
-func (cn *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	s := &stmt{conn: cn}
-	cn.texts.Lookup(&s.text, query)
+// PrepareContext prepares for real, unless this is a sql.Stmt on its way to a call that may be shared. Each waiter
+// has a virtual connection of its own, and must not need a real one just to prepare on it.
+func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, error) {
+	c := cn.connector
+	s := &stmt{conn: cn, text: c.engine.Texts.Lookup(sql).Kept()}
+	origin := bare.CalledFrom()
+	if origin == bare.FromElsewhere {
+		s.pooled = c.pool.FindStatement(s.text.SQL)
+	}
+	known, mayShare := s.pooled != nil, !cn.pinned() && origin != bare.FromConn && c.engine.MayShare(ctx, s.text)
+	if known && mayShare {
+		return s, nil
+	}
+	if !known {
+		s.pooled = c.pool.NewStatement(s.text.SQL)
+	}
+
+	prepare := func(p *pin) error {
+		_, err := p.realStmt(ctx, s.query(nil))
+		return err
+	}
 	var err error
-	switch {
-	case cn.lease.Held():
-		err = cn.pinned(ctx, func(rc *pool.Conn) error { return s.prepareOwn(ctx, rc) })
-	case !s.pooledText().Accepted():
-		err = cn.borrowed(ctx, func(rc *pool.Conn) error {
-			_, err := s.real(ctx, rc)
-			return err
-		})
+	if mayShare || origin == bare.FromPrepare {
+		err = cn.borrow(ctx, true, prepare)
+	} else if _, err = cn.use(ctx, engine.Execution{}, true, prepare); err != nil {
+		cn.done(err)
 	}
 	if err != nil {
-		_ = s.Close() // it owns nothing that could fail to close
+		_ = s.Close() // it has nothing that could fail to close
 		return nil, err
+	}
+	if !known && (origin == bare.FromPrepare || origin == bare.FromElsewhere && !cn.inTx()) {
+		s.pooled.Publish()
 	}
 	return s, nil
 }
 
-func (s *stmt) prepareOwn(ctx context.Context, rc *pool.Conn) error {
-	own, err := bare.Prepare(ctx, rc.Inner, s.text.SQL)
-	if err != nil {
-		return err
-	}
-	if s.conn.owned == nil {
-		s.conn.owned = make(map[*stmt]struct{})
-	}
-	s.own, s.conn.owned[s] = own, struct{}{}
-	return nil
+func (cn *conn) inTx() bool { return cn.pinned() && cn.pin.inTx }
+
+func (s *stmt) query(args arguments) *query {
+	return &query{conn: s.conn, text: s.text, stmt: s, arguments: args}
 }
 
-// disown closes the statement's own real one. The stmt stays usable: sql.Tx.Stmt keeps it beyond the lease.
-func (s *stmt) disown() error {
-	own := s.own
-	s.own = nil
-	delete(s.conn.owned, s)
-	return own.Close()
-}
-
-func (s *stmt) pooledText() *pool.Text {
+// Close reports the error of closing a real statement that is in use on the pinned connection. That is how lib/pq
+// ends a COPY.
+func (s *stmt) Close() (err error) {
 	if s.pooled == nil {
-		s.pooled = s.conn.pool.Texts.Open(s.text.Own())
+		return nil
 	}
-	return s.pooled
-}
-
-// real returns the statement to run on rc.
-func (s *stmt) real(ctx context.Context, rc *pool.Conn) (driver.Stmt, error) {
-	if s.own != nil {
-		return s.own, nil
+	if last := s.pooled.Release(); last && s.conn.pinned() {
+		err = s.conn.pin.closeStmt(s)
 	}
-	var buf [64]byte
-	scope, _ := s.conn.appendScope(buf[:0], layer(ctx, s.conn.checkout))
-	return rc.Stmt(ctx, s.pooledText(), scope)
-}
-
-// failed makes the next Prepare of the text start afresh, in case the statement has gone stale. A call that
-// gave up or was refused says nothing of that, and the callers after it must not need a connection to prepare on.
-func (s *stmt) failed(ctx context.Context, err error) {
-	if s.pooled != nil && ctx.Err() == nil && !errors.Is(err, ErrOverloaded) && !errors.Is(err, ErrTimeout) {
-		s.pooled.Fail()
-	}
-}
-
-// Close does no I/O unless the conn is pinned: database/sql may be holding its pool's lock.
-func (s *stmt) Close() error {
-	if s.pooled != nil {
-		s.pooled.Close()
-		s.pooled = nil
-	}
-	if s.own != nil {
-		return s.disown()
-	}
-	return nil
+	s.pooled = nil
+	return err
 }
 
 // NumInput leaves counting to the real statement.
@@ -111,37 +89,81 @@ func (*stmt) NumInput() int { return -1 }
 
 // Exec and Query are called only by an outer wrapper that predates contexts.
 func (s *stmt) Exec(args []driver.Value) (driver.Result, error) {
-	return s.ExecContext(context.Background(), numbered(args))
+	return s.ExecContext(context.Background(), argumentsOf(args))
 }
 
 func (s *stmt) Query(args []driver.Value) (driver.Rows, error) {
-	return s.QueryContext(context.Background(), numbered(args))
-}
-
-func numbered(args []driver.Value) []driver.NamedValue {
-	named := make([]driver.NamedValue, len(args))
-	for i, v := range args {
-		named[i] = driver.NamedValue{Ordinal: i + 1, Value: v}
-	}
-	return named
+	return s.QueryContext(context.Background(), argumentsOf(args))
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	c := call{conn: s.conn, text: s.text, stmt: s, args: args}
-	res, err := c.exec(ctx)
-	if err != nil {
-		s.failed(ctx, err)
-	}
-	return res, err
+	return s.query(args).exec(ctx)
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	var q query
-	q.conn, q.stmt, q.args = s.conn, s, args
-	q.text = s.text
-	rows, err := q.run(ctx)
-	if err != nil {
-		s.failed(ctx, err)
+	return s.query(args).run(ctx)
+}
+
+// A realStmt is a driver's statement that a stmt has to itself for the rest of a lease, as it would on the bare
+// driver. Between leases it lies on its connection's shelf.
+type realStmt struct {
+	driver.Stmt
+	user    *stmt
+	pooled  *connpool.Statement
+	session string
+}
+
+// unknownSession is equal to no session, not even itself. No engine.SessionID is one byte long.
+const unknownSession = "?"
+
+// realStmt returns the statement to run q as, which it prepares if the connection has none.
+func (p *pin) realStmt(ctx context.Context, q *query) (driver.Stmt, error) {
+	for _, s := range p.stmts {
+		if s.user == q.stmt {
+			return s.Stmt, nil
+		}
 	}
-	return rows, err
+	s := realStmt{user: q.stmt, pooled: q.stmt.pooled, session: p.sessionID()}
+	shelved, preparedIn := p.conn().Take(s.pooled)
+	if s.Stmt = shelved; shelved != nil && (preparedIn != s.session || preparedIn == unknownSession) {
+		s.Stmt, _ = nil, shelved.Close() // as in database/sql, nobody is there to be told
+	}
+	if s.Stmt == nil {
+		var err error
+		if s.Stmt, err = bare.Prepare(ctx, p.conn().Inner, q.text.SQL); err != nil {
+			return nil, err
+		}
+	}
+	p.stmts = append(p.stmts, s)
+	return s.Stmt, nil
+}
+
+// sessionID tells sessions apart where it matters to a statement: MySQL binds the current database when it
+// prepares, and a hook may choose that by the tenant.
+func (p *pin) sessionID() string {
+	if d := p.connector.dialect; d != DialectMySQL && d != DialectAuto {
+		return ""
+	}
+	if id, ok := p.connector.engine.SessionID(p.session); ok {
+		return id
+	}
+	return unknownSession
+}
+
+func (p *pin) closeStmt(user *stmt) error {
+	i := slices.IndexFunc(p.stmts, func(s realStmt) bool { return s.user == user })
+	if i < 0 {
+		return nil
+	}
+	s := p.stmts[i]
+	p.stmts = slices.Delete(p.stmts, i, i+1)
+	return s.Close()
+}
+
+func (p *pin) shelveStmts() {
+	for _, s := range p.stmts {
+		p.conn().Shelve(s.pooled, s.Stmt, s.session)
+	}
+	clear(p.stmts)
+	p.stmts = p.stmts[:0]
 }

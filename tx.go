@@ -5,7 +5,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/bare"
-	"github.com/sqlcollapse/sqlcollapse/internal/pool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 var _ driver.Tx = (*tx)(nil)
@@ -22,11 +22,13 @@ func (cn *conn) Begin() (driver.Tx, error) {
 
 func (cn *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	t := &tx{conn: cn, ctx: ctx}
-	err := cn.pinned(ctx, func(rc *pool.Conn) (err error) {
-		t.inner, err = bare.Begin(ctx, rc.Inner, opts)
+	_, err := cn.use(ctx, engine.Execution{}, false, func(p *pin) (err error) {
+		t.inner, err = bare.Begin(ctx, p.conn().Inner, opts)
+		p.inTx = p.inTx || err == nil
 		return err
 	})
 	if err != nil {
+		cn.done(err)
 		return nil, err
 	}
 	return t, nil
@@ -36,16 +38,20 @@ func (t *tx) Commit() error { return t.end(t.inner.Commit) }
 
 func (t *tx) Rollback() error {
 	// database/sql would have dropped this connection, but it sees the virtual one, which looks safe to keep.
-	if t.ctx.Err() != nil && !t.conn.lease.Conn().SurvivesCancel() {
+	if t.ctx.Err() != nil && !t.conn.pin.conn().SurvivesCancel() {
 		t.conn.broken = true
 	}
 	return t.end(t.inner.Rollback)
 }
 
-func (t *tx) end(how func() error) error {
-	if t.conn.wrote {
-		t.conn.writes.begin()
-		defer t.conn.writes.end()
+func (t *tx) end(how func() error) (err error) {
+	p := t.conn.pin
+	defer func() { t.conn.done(err) }()
+	if p.wrote {
+		p.connector.engine.Writes.Begin()
+		defer p.connector.engine.Writes.End()
 	}
+	p.inTx = false
+	p.conn().Session.EndTx()
 	return how()
 }

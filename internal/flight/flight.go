@@ -3,192 +3,144 @@ package flight
 import (
 	"context"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 )
 
-// A Job is the work of one flight. It must be comparable.
-type Job interface {
-	// Run is called once, on a goroutine of the Group. It must call f.Land, however it ends.
-	Run(f *Flight)
+// A state is how far a flight has come. docs/internals.md has the diagram.
+type state uint8
+
+const (
+	queued     state = iota // behind the key's running flights
+	asking                  // it asks other processes for their result
+	waiting                 // for a place in the pool
+	connecting              // it has its place, and dials or resets the connection
+	sent                    // the database has the query
+	streaming               // nobody joined it, and its starter reads the driver's own rows
+	ended
+)
+
+// Work is what a flight does.
+type Work[T any] interface {
+	// Run executes on a goroutine of its own, and tells f how far it has come. ctx ends when the outcome is no
+	// longer wanted.
+	Run(ctx context.Context, f *Flight[T]) Outcome[T]
+
+	// Lend gives the work the context values of its first waiter, or nil if it has none. It is called under a lock.
+	Lend(*ctxvalues.Source)
 }
 
-// A Value is a result that many can read.
-type Value interface {
-	Share(n int) // n more calls will read it
-	Release()    // one reader is done with it
-	Size() int64
-}
-
-// An Outcome is what a Job achieved.
-type Outcome struct {
-	Value Value
-	Err   error // with a Value: the error that follows it
-
-	Alone bool // there is nothing to share: each waiter must fend for itself
-	Solo  bool // with Alone: but for one, which takes over the Job
-	Pass  bool // with Alone: and so it will be for the key's next calls
-
-	// For a Value from elsewhere: an Instant before which it was not sent, and how long ago it arrived. Kept
-	// says that it had arrived before it was asked for, so that it suits only calls with a MaxAge.
-	Sent Instant
-	Age  time.Duration
-	Kept bool
-}
-
-// suits reports whether o was sent after an instant and, if it was kept, is younger than maxAge.
-func (o *Outcome) suits(after Instant, maxAge time.Duration) bool {
-	return after < o.Sent && (!o.Kept || o.Age < maxAge)
-}
-
-func (o *Outcome) release() {
-	if o.Value != nil {
-		o.Value.Release()
-	}
-}
-
-// A Flight is one run of a Job, and the calls that wait for it.
-type Flight struct {
-	entry *entry
-	job   Job
+// A Flight is one execution, and the calls that wait for it.
+type Flight[T any] struct {
+	queue *queue[T]
+	work  Work[T] // nil if the starter executes on its own goroutine
+	ctx   *workContext
 	born  time.Duration
-	done  chan struct{}
 
-	values lender
-	ctx    flightContext
-	cancel context.CancelFunc
-	timer  *time.Timer // set at launch
-
-	// Guarded by the shard's mutex, and read-only once settled.
-	head, tail *Call
-	waiters    int
-	need       Instant       // the latest instant of any waiter
-	floor      Instant       // the latest Forget known to any waiter
-	maxAge     time.Duration // the shortest MaxAge of any waiter
-	keepFor    time.Duration // the longest window of any waiter
-	horizon    Instant       // the answer will have been sent after this; never, while anyone may join
-	slotAt     time.Duration
-	urgentAt   time.Duration // when a waiter has spent an eighth of its time in the queue, unless refused a lane
-	hurryAt    time.Duration // the first urgentAt
-	stale      *kept         // what a refresh is to replace; nil for other flights
-	asking     bool
-	overdue    bool
-	partial    bool // the outcome suits only some of the waiters, and the others have to ask again
-	settled    bool
-	outcome    Outcome
-	source     Job // whose outcome it is
-	taker      *Call
+	// Guarded by the shard's mutex, and read-only once the state is ended.
+	state     state
+	refresh   bool // it goes on with no waiters
+	overdue   bool // it takes no more waiters, and leaves its lane to a newer flight
+	unproven  bool // its connection has been idle, so the link may be dead
+	second    bool // it was started beside an overdue flight
+	waiters   waiterList
+	need      Need          // the strictest of any waiter, and the longest KeepFor
+	sentAfter clock.Instant // its result will have been sent after this; Never while anyone may join
+	placedAt  time.Duration // from when MaxFlightAge counts
+	hurryAt   time.Duration // when a waiter has spent an eighth of its time in the queue
+	hurried   bool          // an extra lane has been considered for hurryAt
+	timer     *time.Timer
+	done      chan struct{} // closed at the end; made for the first call that has to wait
+	outcome   *Outcome[T]
+	source    *Flight[T] // whose outcome that is
 }
 
-// newFlight brings an entry, in case its key has none. It is called before the lock is taken, because an
-// allocation can stall to help the collector.
-func (g *Group) newFlight(key *Key, job Job) *Flight {
-	f := &Flight{job: job, done: make(chan struct{}), horizon: never, maxAge: forever}
-	f.entry = &entry{group: g, shard: g.shard(key), key: *key, wakeAt: forever}
-	f.entry.running = f.entry.room[:0]
-	f.slotAt, f.urgentAt, f.hurryAt = forever, forever, forever
-	f.values.asked, f.values.from = &g.asked, context.Background()
-	f.ctx.Context, f.cancel = context.WithCancel(&f.values)
-	return f
-}
-
-// enter ties a new flight to its key's entry, or to the one that it brought if e is nil.
-func (f *Flight) enter(e *entry, now time.Duration) *entry {
-	if e == nil {
-		e = f.entry
-		e.shard.entries[e.key] = e
+func newFlight[T any](work Work[T]) *Flight[T] {
+	return &Flight[T]{
+		work: work, need: Need{MaxAge: clock.Forever},
+		sentAfter: clock.Never, placedAt: clock.Forever, hurryAt: clock.Forever,
 	}
-	f.entry, f.born = e, now
-	return e
 }
 
-// launch has f run as soon as the lock is released. Call it at most once while holding the lock.
-func (e *entry) launch(f *Flight) {
-	if e.running = append(e.running, f); len(e.running) > len(e.room) {
-		clear(e.room[:]) // or it would keep flights that have landed, and their results
-	}
-	timeout := e.group.cfg.Timeout
-	if timeout == 0 && f.stale != nil {
-		timeout = refreshTimeout
-	}
-	if timeout > 0 {
-		f.timer = time.AfterFunc(timeout, func() {
-			// The limit of a refresh does not bind the calls that have joined it.
-			if e.group.cfg.Timeout > 0 || !f.awaited() {
-				f.land(Outcome{Err: ErrTimeout}, nil)
-			}
-		})
-	}
-	e.shard.launched = f
-}
-
-// Slotted says that the job now holds what it had to queue for. MaxFlightAge counts from here.
-func (f *Flight) Slotted() {
-	f.update(func(now time.Duration) { f.slotAt = now })
-}
-
-// Send must be called just before the work leaves for the database.
-func (f *Flight) Send() {
-	s := f.entry.shard
-	s.mu.Lock()
-	if !f.settled {
-		f.horizon = f.entry.group.Tick()
-	}
-	s.unlock()
-}
-
-// A Need is what an answer from elsewhere must satisfy.
-type Need struct {
-	After    Instant       // it was sent after this
-	Floor    Instant       // the last Forget known to any waiter
-	MaxAge   time.Duration // if it was kept, it is younger than this
-	Patience time.Duration // how long the waiters can afford to queue for it; 0 if there is no limit
-}
-
-// Ask says that the job is about to look elsewhere for an answer. Calls that would need more no longer join.
-func (f *Flight) Ask() (n Need) {
+// Asking says that the work is about to ask other processes, and returns what their result must satisfy and how
+// long the waiters can queue for it, where zero means no limit. Calls that need more no longer join.
+func (f *Flight[T]) Asking() (need Need, patience time.Duration) {
 	f.update(func(now time.Duration) {
-		f.asking, f.horizon = true, f.need
-		n = Need{After: f.need, Floor: f.floor, MaxAge: f.maxAge}
-		if f.hurryAt != forever {
-			n.Patience = max(f.hurryAt-now, 1)
+		// The wait counts towards MaxFlightAge. Else new calls would join for ever, and none take over a hung lease.
+		f.state, f.sentAfter, f.placedAt = asking, f.need.after(), now
+		if need = f.need; f.hurryAt != clock.Forever {
+			patience = max(f.hurryAt-now, 1)
 		}
 	})
-	return n
+	return need, patience
 }
 
-// Resume undoes Ask and Slotted: the job will do the work itself.
-func (f *Flight) Resume() {
-	f.update(func(time.Duration) { f.asking, f.horizon, f.slotAt = false, never, forever })
+// Waiting says that the work will execute after all, once it has a place in the pool.
+func (f *Flight[T]) Waiting() {
+	f.update(func(time.Duration) { f.state, f.sentAfter, f.placedAt = waiting, clock.Never, clock.Forever })
 }
 
-// KeepFor is the longest that any waiter so far wants the result kept.
-func (f *Flight) KeepFor() (d time.Duration) {
-	f.update(func(time.Duration) { d = f.keepFor })
-	return d
+// Connecting says that the work has its place in the pool, and whether that came with an idle connection.
+func (f *Flight[T]) Connecting(idle bool) {
+	f.update(func(now time.Duration) { f.state, f.placedAt, f.unproven = connecting, now, idle })
 }
 
-// Abandoned reports whether the flight has ended for want of waiters, or was answered by another.
-func (f *Flight) Abandoned() bool {
-	f.entry.shard.mu.Lock()
-	defer f.entry.shard.unlock()
-	return f.settled && f.outcome.Err == nil
-}
-
-// Settled reports whether the flight has ended. Its Context has no values from then on, which can be a moment
-// before it is cancelled.
-func (f *Flight) Settled() bool {
-	f.entry.shard.mu.Lock()
-	defer f.entry.shard.unlock()
-	return f.settled
-}
-
-// update runs change under the lock, unless the flight has settled.
-func (f *Flight) update(change func(now time.Duration)) {
-	e := f.entry
-	e.shard.mu.Lock()
-	defer e.shard.unlock()
-	if !f.settled {
-		now := e.group.Elapsed()
-		change(now)
-		e.advance(now)
+// Sending must be called just before the query leaves. It returns an instant before which it did not.
+func (f *Flight[T]) Sending() clock.Instant {
+	q := f.queue
+	q.shard.mu.Lock()
+	defer q.shard.mu.Unlock()
+	now := q.group.clock.Tick()
+	if f.state != ended {
+		f.state, f.sentAfter = sent, now
 	}
+	return now + 1
+}
+
+// Need returns what the waiters so far need, and false if the flight has ended.
+func (f *Flight[T]) Need() (Need, bool) {
+	f.queue.shard.mu.Lock()
+	defer f.queue.shard.mu.Unlock()
+	return f.need, f.state != ended
+}
+
+// update runs change under the lock, unless the flight has ended, and starts the queued flight if that may now go.
+func (f *Flight[T]) update(change func(now time.Duration)) {
+	q := f.queue
+	now := q.group.clock.Elapsed()
+	q.shard.mu.Lock()
+	var next *Flight[T]
+	if f.state != ended {
+		change(now)
+		next = q.advanceLocked(now)
+	}
+	q.shard.mu.Unlock()
+	next.start()
+}
+
+// takesLocked reports whether a call with this need may join the running flight.
+func (f *Flight[T]) takesLocked(need *Need) bool {
+	if f.overdue || f.state == streaming || need.after() > f.sentAfter {
+		return false
+	}
+	return f.state != asking || need.MaxAge >= f.need.MaxAge
+}
+
+// lendLocked follows a change of the first waiter, whose values must not be read once its call has returned.
+func (f *Flight[T]) lendLocked() {
+	switch {
+	case f.work == nil:
+	case f.waiters.first == nil:
+		f.work.Lend(nil)
+	default:
+		f.work.Lend(&f.waiters.first.Values)
+	}
+}
+
+// Abandoned reports whether the flight has ended for want of waiters, or because another has answered them.
+func (f *Flight[T]) Abandoned() bool {
+	f.queue.shard.mu.Lock()
+	defer f.queue.shard.mu.Unlock()
+	return f.state == ended && f.outcome.End != TimedOut
 }

@@ -1,153 +1,115 @@
-// Package flight decides who runs and who waits. It knows nothing of SQL.
+// Package flight decides who executes and who waits. A flight is one execution together with the calls that wait
+// for it. The package knows nothing of SQL.
 //
-// There is one rule: every call has an instant, and accepts only a flight that was sent after it. A call that
-// finds no such flight starts one if its key has a free lane, and otherwise joins the key's one queued flight.
-// A kept result is a flight that has landed, and is judged by the same rule.
+// There is one rule: a call accepts only a flight that was sent after the instant that it names. A call that finds
+// no such flight starts one if its key has a free lane, and otherwise joins the key's one queued flight.
 //
-// call.go is the caller's side, flight.go and land.go the job's, and lanes.go what lies between them. All the
-// state of a key is guarded by its shard's mutex, under which nothing slow runs.
+// All the state of a key is guarded by its shard's mutex, under which nothing slow runs and no work is started.
 package flight
 
 import (
-	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 )
 
-// ErrTimeout is the error of a flight that outlasted Config.Timeout.
-var ErrTimeout = fmt.Errorf("sqlcollapse: shared query timed out: %w", context.DeadlineExceeded)
-
 // A Key names the calls that may answer each other. Its bytes must be evenly spread.
-type Key [32]byte
+type Key = [32]byte
 
 // Config holds the limits. Only Timeout and MaxWait may be zero, which means none.
 type Config struct {
-	Lanes        int // flights that a key may have running, other than overdue, forgotten and urgent ones
+	Lanes        int // flights that a key may have running; queue.go has the exceptions
 	Timeout      time.Duration
 	MaxFlightAge time.Duration
 	MaxWait      time.Duration
 	MaxWaiters   int
 	MaxRefreshes int
-	MaxKeptBytes int64
-	Load         Load
+
+	// Busy reports whether an extra lane would take a connection that others need. It is called under a lock.
+	Busy func() bool
+
+	// Panicked returns the error for the waiters of work that panicked or ended its goroutine.
+	Panicked func(value any, stack []byte) error
 }
 
-// Load tells how much room there is for more flights. It is asked under a lock.
-type Load interface {
-	Spare() bool // a refresh could start at once
-	Busy() bool  // an extra lane would take what others need
-}
-
-// A Group holds the flights of one database. It is safe for concurrent use.
-type Group struct {
-	Clock
-
+// A Group holds the flights of one database, whose executions each give a T. It is safe for concurrent use.
+type Group[T any] struct {
 	cfg       Config
-	workers   workers
-	store     store
-	forgets   forgets
-	asked     asked
+	clock     *clock.Clock
 	refreshes atomic.Int64
 	failed    atomic.Int64
 	timedOut  atomic.Int64
 	closed    atomic.Bool
-	shards    [256]shard
+	shards    [256]shard[T]
 }
 
-type shard struct {
-	mu       sync.Mutex
-	entries  map[Key]*entry
-	passes   map[Key]time.Duration // until when a key skips waiting
-	waiters  int
-	launched *Flight     // since mu was locked
-	used     atomic.Bool // it had entries or passes when it was last unlocked
-	_        [20]byte    // keeps neighbours off this cache line
+type shard[T any] struct {
+	mu     sync.Mutex
+	queues map[Key]*queue[T]
+	_      [48]byte // keeps neighbours off this cache line
 }
 
-// unlock is the only way to release mu.
-func (s *shard) unlock() {
-	f := s.launched
-	s.launched = nil
-	s.used.Store(len(s.entries)+len(s.passes) > 0)
-	s.mu.Unlock()
-	if f != nil {
-		f.entry.group.workers.run(f)
-	}
-}
-
-// NewGroup returns a Group that has no goroutines yet.
-func NewGroup(cfg Config) *Group {
-	g := &Group{cfg: cfg}
-	g.base = time.Now()
+// NewGroup returns a Group with no flights.
+func NewGroup[T any](c *clock.Clock, cfg Config) *Group[T] {
+	g := &Group[T]{cfg: cfg, clock: c}
 	for i := range g.shards {
-		g.shards[i].entries = make(map[Key]*entry)
+		g.shards[i].queues = make(map[Key]*queue[T])
 	}
-	g.workers.init()
-	g.store.maxBytes = cfg.MaxKeptBytes
 	return g
 }
 
-func (g *Group) shard(key *Key) *shard { return &g.shards[key[0]] }
+func (g *Group[T]) shard(key *Key) *shard[T] { return &g.shards[key[0]] }
 
-// Close cancels the refreshes and drops the kept results. Flights with waiters finish.
-func (g *Group) Close() {
-	if g.closed.Swap(true) {
-		return
-	}
-	var refreshes []*Flight
-	g.each(func(s *shard) {
-		for _, e := range s.entries {
-			for _, f := range e.running {
-				if f.stale != nil {
-					refreshes = append(refreshes, f)
-				}
-			}
+// Close cancels the refreshes that nobody waits for. Other flights finish.
+func (g *Group[T]) Close() {
+	g.closed.Store(true)
+	var refreshes []*Flight[T]
+	g.each(func(f *Flight[T]) {
+		if f.refresh {
+			refreshes = append(refreshes, f)
 		}
 	})
 	for _, f := range refreshes {
-		f.Yield()
+		f.stopRefreshing()
 	}
-	g.workers.stop()
-	g.store.close()
 }
 
 // Stats is a snapshot, taken shard by shard.
 type Stats struct {
 	Flights, Waiters int
 	Oldest           time.Duration
-	KeptBytes        int64
 	Failed, TimedOut int64
 }
 
 // Stats counts what is running or queued now.
-func (g *Group) Stats() Stats {
-	st := Stats{KeptBytes: g.store.bytes(), Failed: g.failed.Load(), TimedOut: g.timedOut.Load()}
-	now := g.Elapsed()
-	count := func(f *Flight) {
-		st.Flights++
-		st.Oldest = max(st.Oldest, now-f.born)
-	}
-	g.each(func(s *shard) {
-		st.Waiters += s.waiters
-		for _, e := range s.entries {
-			for _, f := range e.running {
-				count(f)
-			}
-			if e.next != nil {
-				count(e.next)
-			}
+func (g *Group[T]) Stats() Stats {
+	s := Stats{Failed: g.failed.Load(), TimedOut: g.timedOut.Load()}
+	now := g.clock.Elapsed()
+	g.each(func(f *Flight[T]) {
+		if f.state != streaming {
+			s.Flights++
+			s.Waiters += f.waiters.count
+			s.Oldest = max(s.Oldest, now-f.born)
 		}
 	})
-	return st
+	return s
 }
 
-func (g *Group) each(locked func(*shard)) {
+// each calls visit for every flight, under its shard's mutex.
+func (g *Group[T]) each(visit func(*Flight[T])) {
 	for i := range g.shards {
 		s := &g.shards[i]
 		s.mu.Lock()
-		locked(s)
-		s.unlock()
+		for _, q := range s.queues {
+			for _, f := range q.running {
+				visit(f)
+			}
+			if q.next != nil {
+				visit(q.next)
+			}
+		}
+		s.mu.Unlock()
 	}
 }

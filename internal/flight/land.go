@@ -3,132 +3,121 @@ package flight
 import (
 	"slices"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 )
 
-// Land gives out to the waiters, and reports whether the flight still wanted it. A Solo outcome is wanted
-// only if a call has taken over the Job. Land releases the job's own share of a Value.
-func (f *Flight) Land(out Outcome) (wanted bool) { return f.land(out, f.job) }
+// An End says how a flight ended, or why a call stopped waiting for one.
+type End uint8
 
-// land has no source for a timeout: the job is still running then, and the waiters must not look at it.
-func (f *Flight) land(out Outcome, source Job) (wanted bool) {
-	e := f.entry
-	e.shard.mu.Lock()
-	if f.settled {
-		e.shard.unlock()
-		out.release()
-		return false
-	}
-	now := e.group.Elapsed()
-	foreign := out.Sent != 0
-	if !foreign {
-		out.Sent = f.horizon + 1
-	}
-	if out.Solo {
-		f.taker = f.head
-	}
-	whole := out.Value != nil && out.Err == nil
-	if f.stale != nil {
-		// Also after a success: if its result proves too large to keep, the stale one stays.
-		f.stale.backOff(now)
-	}
-	if source == nil {
-		e.group.timedOut.Add(1)
-	} else if out.Err != nil {
-		e.group.failed.Add(1)
-	}
-	f.settle(out, source)
+const (
+	Void     End = iota // the flight has nothing to give, and its waiters have to ask again
+	Complete            // with a whole result
+	Failed              // with an error, perhaps after some rows
+	Streamed            // with rows that only one waiter can read
+	TimedOut            // after Config.Timeout
 
-	var others []*Flight
-	keepFor := f.keepFor
-	switch {
-	case whole:
-		others = e.alsoAnswered(&out, now)
-		if foreign && e.next != nil && !slices.Contains(others, e.next) && e.next.narrowTo(&out) {
-			others = append(others, e.next)
-		}
-		for _, o := range others {
-			keepFor = max(keepFor, o.keepFor)
-			o.settle(out, f.job)
-		}
-		if keepFor > out.Age && out.Sent > e.floor {
-			e.group.store.put(e.key, &out, now, keepFor)
-		}
-	case out.Pass:
-		e.shard.passLocked(e.key, now)
-		if e.next != nil {
-			others = append(others, e.next)
-			e.next.settle(Outcome{Alone: true}, f.job)
-		}
-	}
-	e.advance(now)
-	e.shard.unlock()
+	Left    // the call's context ended
+	Crowded // the key has MaxWaiters
+	Late    // the call waited for MaxWait
+)
 
-	out.release()
-	f.finish()
-	for _, o := range others {
-		o.finish()
-	}
-	return !out.Solo || f.taker != nil
+// An Outcome is what a flight's work achieved.
+type Outcome[T any] struct {
+	End   End
+	Value T
+	Err   error
+
+	// SentAt is an instant before which a Complete result was not sent.
+	SentAt clock.Instant
+
+	// Kept says that another process had the result, this long, before it was asked. Only a MaxAge accepts that.
+	Kept bool
+	Age  time.Duration
+
+	// Discard closes Streamed rows that no waiter has taken.
+	Discard func()
 }
 
-// alsoAnswered returns the flights that need not go on now that out has come: overdue ones and the queued
-// one, if it is new enough for all their waiters.
-func (e *entry) alsoAnswered(out *Outcome, now time.Duration) []*Flight {
-	e.age(now)
-	others := slices.Clone(e.running)
-	if e.next != nil {
-		others = append(others, e.next)
+func (o *Outcome[T]) suits(n *Need) bool {
+	return n.after() < o.SentAt && (!o.Kept || o.Age < n.MaxAge)
+}
+
+// Land ends the flight with out, and reports whether any waiter was still there to get it.
+func (f *Flight[T]) Land(out Outcome[T]) (wanted bool) {
+	var others []*Flight[T]
+	landed := false
+	f.update(func(now time.Duration) {
+		landed, wanted = true, f.waiters.count > 0
+		switch out.End {
+		case Failed:
+			f.queue.group.failed.Add(1)
+		case TimedOut:
+			f.queue.group.timedOut.Add(1)
+		}
+		f.endLocked(&out, f)
+		if out.End == Complete {
+			others = f.queue.alsoAnsweredLocked(&out, now)
+		}
+		for _, other := range others {
+			other.endLocked(&out, f)
+		}
+	})
+	if landed {
+		f.wake()
 	}
-	return slices.DeleteFunc(others, func(o *Flight) bool {
-		return !out.suits(o.need, o.maxAge) || !o.overdue && o != e.next
+	for _, other := range others {
+		other.wake()
+	}
+	return wanted
+}
+
+// alsoAnsweredLocked returns the flights that need not go on now that out has come. One that has cost nothing yet
+// ends if out suits any of its waiters, and the rest ask again. An overdue one ends if out suits them all.
+func (q *queue[T]) alsoAnsweredLocked(out *Outcome[T], now time.Duration) []*Flight[T] {
+	q.ageLocked(now)
+	others := slices.Clone(q.running)
+	if q.next != nil {
+		others = append(others, q.next)
+	}
+	return slices.DeleteFunc(others, func(f *Flight[T]) bool {
+		if f.state != queued && f.state != waiting {
+			return !f.overdue || !out.suits(&f.need)
+		}
+		for w := f.waiters.first; w != nil; w = w.next {
+			if out.suits(&w.Need) {
+				return false
+			}
+		}
+		return true
 	})
 }
 
-// narrowTo reports whether out suits any of the waiters, and if so stops counting the rest. A result from
-// elsewhere may have been sent long after it was asked for, and those it suits should not wait for another.
-func (f *Flight) narrowTo(out *Outcome) bool {
-	unsuited := 0
-	for c := f.head; c != nil; c = c.next {
-		if !c.accepts(out) {
-			unsuited++
-		}
+// endLocked fixes the outcome and takes f out of its queue. The caller must call f.wake once it has unlocked.
+func (f *Flight[T]) endLocked(out *Outcome[T], source *Flight[T]) {
+	f.state, f.outcome, f.source = ended, out, source
+	f.endRefreshLocked()
+	f.queue.removeLocked(f)
+	// The first waiter takes Streamed rows over, and the driver may go on reading its values.
+	if f.waiters.last = nil; out.End != Streamed {
+		f.waiters.first = nil
 	}
-	if f.partial = unsuited < f.waiters; f.partial {
-		f.count(-unsuited)
-	}
-	return f.partial
+	f.lendLocked()
 }
 
-// abandonAndUnlock ends a flight that nobody wants. The caller holds the lock.
-func (f *Flight) abandonAndUnlock() {
-	e := f.entry
-	f.settle(Outcome{Alone: true}, nil)
-	e.advance(e.group.Elapsed())
-	e.shard.unlock()
-	f.finish()
-}
-
-// settle fixes the outcome and unlists the flight. The caller holds the lock, and calls finish without it.
-func (f *Flight) settle(out Outcome, source Job) {
-	e := f.entry
-	f.settled, f.outcome, f.source = true, out, source
-	if out.Value != nil {
-		out.Value.Share(f.waiters)
-	}
-	e.waiters -= f.waiters
-	e.shard.waiters -= f.waiters
-	f.head, f.tail = nil, nil
-	f.endRefresh()
-	f.lend()
-	e.unlist(f)
-}
-
-func (f *Flight) finish() {
+// wake stops the work of a flight that has ended, and lets its waiters go.
+func (f *Flight[T]) wake() {
 	if f.timer != nil {
 		f.timer.Stop()
 	}
-	if f.taker == nil {
-		f.cancel()
+	switch {
+	case f.ctx == nil:
+	case f.waiters.first != nil:
+		f.ctx.taken.Store(true)
+	default:
+		f.ctx.cancel()
 	}
-	close(f.done)
+	if f.done != nil {
+		close(f.done)
+	}
 }

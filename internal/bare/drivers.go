@@ -1,0 +1,65 @@
+package bare
+
+import (
+	"database/sql/driver"
+	"reflect"
+	"strings"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+var driverDialects = map[string]sqltext.Dialect{
+	"github.com/jackc/pgx":                   sqltext.Postgres,
+	"github.com/lib/pq":                      sqltext.Postgres,
+	"github.com/uptrace/bun/driver/pgdriver": sqltext.Postgres,
+	"github.com/go-sql-driver/mysql":         sqltext.MySQL,
+	"modernc.org/sqlite":                     sqltext.SQLite,
+	"github.com/mattn/go-sqlite3":            sqltext.SQLite,
+	"github.com/ncruces/go-sqlite3":          sqltext.SQLite,
+	"github.com/glebarez/go-sqlite":          sqltext.SQLite,
+}
+
+// DialectOf goes by the package that d is from.
+func DialectOf(d driver.Driver) sqltext.Dialect {
+	name := TypeName(d)
+	for path, dialect := range driverDialects {
+		if strings.HasPrefix(name, path+".") || strings.HasPrefix(name, path+"/") {
+			return dialect
+		}
+	}
+	return sqltext.Unknown
+}
+
+// TypeName returns the import path and name of the type of v, or of what v points to.
+func TypeName(v any) string { return nameOf(reflect.TypeOf(v)) }
+
+func nameOf(t reflect.Type) string {
+	if t == nil {
+		return ""
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.PkgPath() + "." + t.Name()
+}
+
+// DrawsOnPool reports whether c holds a pgxpool, as pgx's GetPoolConnector does, or wraps a connector that does. No
+// method tells, so it looks at which fields are set, and reads none of them.
+func DrawsOnPool(c driver.Connector) bool { return holdsPool(reflect.ValueOf(c), 8) }
+
+func holdsPool(v reflect.Value, depth int) bool {
+	for v.Kind() == reflect.Interface || v.Kind() == reflect.Pointer {
+		v = v.Elem()
+	}
+	if v.Kind() != reflect.Struct || depth == 0 {
+		return false
+	}
+	for i := range v.NumField() {
+		f := v.Field(i)
+		if f.Kind() == reflect.Pointer && !f.IsNil() && nameOf(f.Type()) == "github.com/jackc/pgx/v5/pgxpool.Pool" ||
+			f.Type().Implements(reflect.TypeFor[driver.Connector]()) && holdsPool(f, depth-1) {
+			return true
+		}
+	}
+	return false
+}

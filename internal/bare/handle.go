@@ -1,0 +1,81 @@
+package bare
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync"
+)
+
+// This file finds out two things that database/sql does not tell a driver. Tests hold both on each version of Go.
+
+// ConnectorOf returns the connector that db was opened with, or nil if it cannot be found. db.Driver is no
+// substitute: a driver that adds hooks to another's connector may answer with the other driver.
+func ConnectorOf(db *sql.DB) driver.Connector {
+	v := reflect.ValueOf(db).Elem()
+	for i := range v.NumField() {
+		if f := v.Field(i); f.Type() == reflect.TypeFor[driver.Connector]() {
+			return *(*driver.Connector)(f.Addr().UnsafePointer())
+		}
+	}
+	return nil
+}
+
+// An Origin is the public method of database/sql that a driver's method is called for.
+type Origin uint8
+
+const (
+	FromElsewhere Origin = iota // a method of a DB or a Stmt that is not listed here, or none
+	FromPrepare                 // DB.PrepareContext
+	FromConn                    // any method of a Conn
+	FromTxPrepare               // Tx.PrepareContext
+)
+
+// A frame is what one return address says about the Origin.
+type frame struct {
+	inSQL  bool
+	origin Origin
+}
+
+// frames maps a return address to its frame. The program's code bounds it.
+var frames sync.Map
+
+// CalledFrom looks up the stack for the Origin. The first query on a sql.Conn reaches a driver exactly as a pooled
+// one does, and a new sql.Stmt exactly as an old one that meets another connection.
+func CalledFrom() Origin {
+	var stack [24]uintptr
+	reached := false
+	for _, pc := range stack[:runtime.Callers(3, stack[:])] {
+		switch f := frameAt(pc); {
+		case f.origin != FromElsewhere:
+			return f.origin
+		case f.inSQL:
+			reached = true
+		case reached:
+			return FromElsewhere
+		}
+	}
+	return FromElsewhere
+}
+
+func frameAt(pc uintptr) frame {
+	if f, ok := frames.Load(pc); ok {
+		return f.(frame)
+	}
+	info, _ := runtime.CallersFrames([]uintptr{pc}).Next()
+	var f frame
+	name, inSQL := strings.CutPrefix(info.Function, "database/sql.")
+	switch f.inSQL = inSQL; {
+	case !inSQL:
+	case strings.HasPrefix(name, "(*Conn)."):
+		f.origin = FromConn
+	case name == "(*DB).PrepareContext":
+		f.origin = FromPrepare
+	case name == "(*Tx).PrepareContext":
+		f.origin = FromTxPrepare
+	}
+	frames.Store(pc, f)
+	return f
+}

@@ -1,0 +1,72 @@
+package connpool
+
+import (
+	"database/sql/driver"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
+	"github.com/sqlcollapse/sqlcollapse/internal/result"
+)
+
+// A Conn is a real connection. Only the holder of its lease may use it.
+type Conn struct {
+	Inner   driver.Conn
+	Cache   result.ConnCache
+	Session Session
+
+	pool      *Pool
+	resetter  driver.SessionResetter
+	validator driver.Validator
+	seat      *Seat            // that it belongs to, without MaxOpen
+	dialKeys  ctxvalues.KeySet // the context keys that its dial read
+	born      time.Time
+	dialTook  time.Duration
+	shelf     shelf
+	stateful  bool // it is counted in Pool.stateful
+
+	// As of the end of its last lease.
+	doubts    uint32
+	checkouts uint32    // of its seat
+	idleSince time.Time // set only if it has a seat
+
+	expires time.Time // guarded by the pool's mutex
+}
+
+// SurvivesCancel reports whether database/sql would keep the connection after a cancelled transaction.
+func (c *Conn) SurvivesCancel() bool { return c.resetter != nil && c.validator != nil }
+
+// endUse records how a lease has left the connection.
+func (c *Conn) endUse() {
+	p := c.pool
+	c.Session.settle(p)
+	if stateful := c.Session.altered || c.Session.inTx || c.Session.wrote && !p.cfg.Remote; stateful != c.stateful {
+		c.stateful = stateful
+		p.mu.Lock()
+		p.stateful += step(stateful)
+		p.mu.Unlock()
+	}
+	if c.doubts = p.doubts.Load(); c.seat != nil {
+		c.checkouts, c.idleSince = c.seat.checkouts.Load(), time.Now()
+	}
+}
+
+// step returns how a count changes when something starts or stops being counted.
+func step(counted bool) int {
+	if counted {
+		return 1
+	}
+	return -1
+}
+
+func (c *Conn) close() error {
+	p := c.pool
+	c.Session.end(p)
+	p.mu.Lock()
+	p.open--
+	if c.stateful {
+		p.stateful--
+	}
+	p.mu.Unlock()
+	c.shelf.closeWhere(func(*Statement) bool { return true })
+	return c.Inner.Close()
+}

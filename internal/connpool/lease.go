@@ -1,0 +1,234 @@
+package connpool
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+)
+
+const (
+	// tries is how many connections database/sql tries for one call. The last is a new one.
+	tries = 3
+
+	// patience is how long a call waits for work that the bare driver would not have done for it, and that a silent
+	// link could hold for minutes.
+	patience = 100 * time.Millisecond
+)
+
+// A Lease is the right to one real connection. It has one holder, and the zero Lease holds nothing.
+type Lease struct {
+	pool     *Pool
+	conn     *Conn
+	want     Want
+	used     bool // Ready has been called
+	failures int
+	orphan   *orphan
+}
+
+// Held reports whether l has not ended.
+func (l *Lease) Held() bool { return l.pool != nil }
+
+// Conn returns the connection. Before Ready that is an idle one which has yet to be checked, or nil.
+func (l *Lease) Conn() *Conn { return l.conn }
+
+// Ready gives l a connection that is fit for use, as database/sql would: an idle one that has been reset with
+// ctx, or else a new one. learn asks for the keys that the reset reads to be noted, as those of a dial always are.
+func (l *Lease) Ready(ctx context.Context, learn bool) error {
+	l.used = true
+	for l.conn != nil && !l.reuse(ctx, learn) {
+		if err := ctx.Err(); err != nil {
+			l.drop()
+			return err
+		}
+		l.Retry()
+	}
+	if l.conn != nil {
+		return nil
+	}
+	if err := l.dial(ctx); err != nil || !l.want.Shared {
+		return err
+	}
+	return l.resetNew(ctx)
+}
+
+// resetNew resets a flight's new connection, in case only that hook sets the tenant. On the bare driver one caller
+// would go without; a flight's rows go to many. It stops once it has seen that the dial reads all that the reset does.
+func (l *Lease) resetNew(ctx context.Context) error {
+	c, p := l.conn, l.pool
+	if c.resetter == nil || p.dialSuffices.Load() {
+		return nil
+	}
+	learner := p.cfg.Keys.Learn(ctx)
+	if err := c.resetter.ResetSession(learner); err != nil {
+		l.drop()
+		return err
+	}
+	p.dialSuffices.Store(c.dialKeys.Covers(learner.Read()))
+	return nil
+}
+
+// Retry closes a connection that has failed, and reports whether a try is left. Ready must follow.
+func (l *Lease) Retry() bool {
+	l.drop()
+	if l.failures++; l.failures < tries-1 {
+		l.pool.mu.Lock()
+		l.conn = l.pool.takeIdleLocked(l.want.Ticket.seat)
+		l.pool.mu.Unlock()
+	}
+	return l.failures < tries
+}
+
+// reuse checks and resets l's idle connection. If that is not to be used but has not failed, reuse gets rid of it
+// and reports true.
+func (l *Lease) reuse(ctx context.Context, learn bool) bool {
+	c, p := l.conn, l.pool
+	if l.doubts(c) || !l.answers(ctx, c) {
+		l.replace(ctx)
+		return true
+	}
+	// Until database/sql passes a connection on, the program may rely on a dial for each caller to set the tenant.
+	// Such a connection is passed on here only if the reset reads all that the dial did.
+	personal := c.dialKeys != 0 && !p.reused.Load() && !p.seated()
+	if c.resetter == nil {
+		if personal {
+			l.replace(ctx)
+		}
+		return true
+	}
+	if !personal && !learn {
+		return l.reset(ctx)
+	}
+	learner := p.cfg.Keys.Learn(ctx)
+	if !l.reset(learner) {
+		return false
+	}
+	if personal && !learner.Read().Covers(c.dialKeys) {
+		l.replace(ctx)
+	}
+	return true
+}
+
+// reset ignores an error other than driver.ErrBadConn, as database/sql does. A flight cannot: its rows would be
+// those of the previous tenant, and go to many.
+func (l *Lease) reset(ctx context.Context) bool {
+	err := l.conn.resetter.ResetSession(ctx)
+	return err == nil || !l.want.Shared && !errors.Is(err, driver.ErrBadConn)
+}
+
+// doubts reports whether c has been idle since Doubt was called, and l is one that must not risk it.
+func (l *Lease) doubts(c *Conn) bool {
+	if c.doubts == l.pool.doubts.Load() || c.stateful {
+		return false
+	}
+	return l.want.Shared || !l.pool.seated() && l.want.Ticket.seat.checkouts.Load() == 0
+}
+
+// answers pings a connection that has been idle while shared reads kept its virtual connection busy. database/sql
+// could not see that, so SetConnMaxIdleTime has not protected it from a network that drops idle links.
+func (l *Lease) answers(ctx context.Context, c *Conn) bool {
+	if c.seat == nil || c.seat.checkouts.Load()-c.checkouts <= 1 || time.Since(c.idleSince) < patience {
+		return true
+	}
+	if c.stateful { // it is not given up for being slow
+		return bare.Ping(ctx, c.Inner) == nil
+	}
+	limit := max(patience, c.dialTook)
+	pingCtx, cancel := context.WithTimeout(context.Background(), limit)
+	var err error
+	done := inBackground(func() {
+		defer cancel()
+		err = bare.Ping(pingCtx, c.Inner)
+	})
+	if waitFor(ctx, done, limit) {
+		return err == nil
+	}
+	l.conn = nil
+	inBackground(func() {
+		<-done
+		_ = c.close()
+	})
+	return false
+}
+
+// replace closes a connection that may well be sound, so that l dials.
+func (l *Lease) replace(ctx context.Context) {
+	if c := l.conn; c != nil {
+		l.conn = nil
+		waitFor(ctx, inBackground(func() { _ = c.close() }), patience)
+	}
+}
+
+func (l *Lease) dial(ctx context.Context) error {
+	p := l.pool
+	p.mu.Lock()
+	if len(p.idle) > 0 && p.places+len(p.idle) > p.limitLocked() {
+		l.conn = p.removeIdleLocked(0)
+	}
+	p.mu.Unlock()
+	l.replace(ctx) // to make room
+
+	learner, began := p.cfg.Keys.Learn(ctx), time.Now()
+	inner, err := p.connector.Connect(learner)
+	p.dialled.Store(true)
+	if err != nil {
+		return err
+	}
+	c := &Conn{Inner: inner, pool: p, dialKeys: learner.Read(), born: time.Now(), dialTook: time.Since(began)}
+	c.resetter, _ = inner.(driver.SessionResetter)
+	c.validator, _ = inner.(driver.Validator)
+	if t := l.want.Ticket; p.seated() && t.seat != nil && (c.dialKeys == 0 || t.turn == t.seat.turn.Load()) {
+		c.seat = t.seat
+	}
+	l.conn = c
+	p.mu.Lock()
+	p.open++
+	p.mu.Unlock()
+	_ = p.closeStandby() // the lease has a sound connection, whatever becomes of that one
+	return nil
+}
+
+// drop closes the connection and keeps the place.
+func (l *Lease) drop() {
+	if c := l.conn; c != nil {
+		l.conn = nil
+		_ = c.close() // it is known to be broken
+	}
+}
+
+// Release ends the lease, if it is held. It reports false if the connection proved invalid and was closed.
+func (l *Lease) Release() (valid bool) {
+	c := l.conn
+	if c == nil || l.used && c.validator != nil && !c.validator.IsValid() {
+		l.Discard()
+		return c == nil
+	}
+	if c.shelf.sweep(&l.pool.statements); l.used {
+		c.endUse()
+	}
+	if !l.orphan.reclaim() {
+		l.drop()
+		*l = Lease{}
+		return true
+	}
+	p := l.pool
+	*l = Lease{}
+	p.put(c)
+	return true
+}
+
+// Discard ends the lease, if it is held, and closes its connection.
+func (l *Lease) Discard() {
+	if !l.Held() {
+		return
+	}
+	defer func() {
+		if l.orphan.reclaim() {
+			l.pool.freePlace()
+		}
+		*l = Lease{}
+	}()
+	l.drop()
+}

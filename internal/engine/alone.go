@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+)
+
+// alone runs the call as the bare driver would. Its event already has the reason.
+func (c *call[R]) alone(ctx context.Context) (R, error) {
+	c.event.Outcome = OutcomeBypassed
+	rows, _, err := c.Query.Execute(ctx, Execution{})
+	return rows, err
+}
+
+// aloneAfterAll is alone for a call that has a key but that no flight can answer. StaleIfError still covers it.
+// One that could not wait needs a place under MaxOverflow, which it holds until its rows close.
+func (c *call[R]) aloneAfterAll(ctx context.Context, reason Reason) (rows R, err error) {
+	c.event.Outcome, c.event.Reason = OutcomeBypassed, reason
+	var places *atomic.Int64
+	if reason == ReasonMaxWaiters || reason == ReasonMaxWait {
+		places = &c.overflow
+		defer places.Add(-1)
+		if places.Add(1) > int64(c.cfg.MaxOverflow) {
+			c.event.Outcome = OutcomeRefused
+			return c.failed(ctx, ErrOverloaded, false)
+		}
+	}
+	rows, noConn, err := c.Query.Execute(ctx, Execution{})
+	if err != nil {
+		return c.failed(ctx, err, noConn)
+	}
+	if places != nil {
+		places.Add(1)
+		rows = c.Query.AfterClose(rows, func() { places.Add(-1) })
+	}
+	return rows, nil
+}
+
+const (
+	oversizeFor = 120 * time.Second
+	maxOversize = 4096
+)
+
+// oversizeKeys lists the keys whose last result could not be stored. For a while their calls do not wait for each
+// other, since each would only find out that it has to run alone.
+type oversizeKeys struct {
+	some  atomic.Bool
+	mu    sync.RWMutex
+	until map[flight.Key]time.Duration
+}
+
+func (o *oversizeKeys) add(key flight.Key, c *clock.Clock) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.until == nil || len(o.until) >= maxOversize {
+		o.until = make(map[flight.Key]time.Duration)
+	}
+	o.until[key] = c.Elapsed() + oversizeFor
+	o.some.Store(true)
+}
+
+func (o *oversizeKeys) has(key *flight.Key, c *clock.Clock) bool {
+	if !o.some.Load() {
+		return false
+	}
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	until, ok := o.until[*key]
+	return ok && c.Elapsed() < until
+}

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// A Request is one query, as a front end hands it over.
+type Request[R any] struct {
+	Text  *sqltext.Text
+	Mark  Mark
+	Query Query[R]
+
+	// Checkout is the context that the connection's session hooks get, or nil if that is the query's own.
+	Checkout context.Context
+
+	// Pinned says that the query must run on the connection that its caller holds.
+	Pinned bool
+
+	// Binary tells apart two ways to send a query that can give different values, such as MySQL's two protocols.
+	Binary bool
+}
+
+// A Query is the front end's side of one call: its arguments, and the way to send it.
+type Query[R any] interface {
+	Args
+
+	// AppendArgs appends an exact encoding of the arguments, or names the type of one that has none.
+	AppendArgs(dst []byte) (_ []byte, refused string)
+
+	// Detach returns a copy that can be executed on another goroutine, after the call has returned.
+	Detach() Query[R]
+
+	// Execute sends the query and returns the driver's rows. noConn says that err came before it had a connection.
+	Execute(ctx context.Context, x Execution) (rows R, noConn bool, err error)
+
+	// Connect gets a connection as Execute would, and gives it back unused.
+	Connect(ctx context.Context, x Execution) error
+
+	// Capture reads the rows that Execute returned and frees their connection. If it cannot store them it says
+	// why, and returns all of them as a stream for one reader instead.
+	Capture(ctx context.Context, rows R) (_ Result[R], stream R, why Reason)
+
+	// AfterClose returns live rows for this call's caller, which call done after they have closed.
+	AfterClose(rows R, done func()) R
+}
+
+// Args are the arguments of a call, or those given to Forget.
+type Args interface {
+	// AppendLooseArgs appends an encoding that is equal for equal values of any Go type, if it can.
+	AppendLooseArgs(dst []byte) (_ []byte, ok bool)
+}
+
+// An Execution says how a query is to be sent. The zero value is as on the bare driver.
+type Execution struct {
+	// Session, if set, is the context for dialling and resetting the connection.
+	Session context.Context
+
+	// Shared says that the rows may answer other calls. The query only reads, so after a bad connection it is sent
+	// again. It is never sent on a connection that is in a transaction or whose reset failed.
+	Shared bool
+
+	// NoWait asks for ErrAgain if no connection is free.
+	NoWait bool
+
+	// Progress, if set, is told how far the execution has come.
+	Progress Progress
+}
+
+// Progress follows an execution.
+type Progress interface {
+	// Connecting is called when it has its place in the pool. idle says that a connection came with the place.
+	Connecting(idle bool)
+
+	// Sending is called when the session hooks have returned, before anything is prepared or sent. If it reports
+	// false the hooks saw the wrong values: close the connection, and return ErrAgain.
+	Sending() bool
+}
+
+// ErrAgain ends a shared execution that cannot go on. Its waiters ask again, and no caller sees it.
+var ErrAgain = errors.New("sqlcollapse: the shared query has to start again")
+
+// A Result is the stored rows of one execution. It is safe for concurrent use.
+type Result[R any] interface {
+	// Open returns one reader's replay, which calls Release when it is closed.
+	Open(ctx context.Context) R
+
+	// Share and Release count the readers. A result counts against MaxBufferedBytes while it has any, and comes
+	// from Capture or Decode with one.
+	Share(readers int)
+	Release()
+
+	Err() error // that follows the rows
+	Size() int64
+	Encode() (_ []byte, ok bool)
+}
+
+// A Backend is what the engine needs from a front end besides its queries.
+type Backend[R any] interface {
+	Pool
+
+	// Digesting is Query.AfterClose that also sums up what was read. ok is false if the rows cannot be compared.
+	Digesting(rows R, done func(_ Digest, ok bool)) R
+
+	// Discard closes rows that nobody will read.
+	Discard(rows R)
+
+	// AppendFlavor appends whatever two processes must have in common to use each other's encoded results.
+	AppendFlavor(dst []byte) []byte
+
+	Decode(data []byte) (Result[R], error)
+}
+
+// A Pool tells about the connections.
+type Pool interface {
+	Spare() bool   // one could be had without waiting
+	Busy() bool    // half of them or more are in use
+	Dialled() bool // a dial has ended, so the keys that its hooks read are known
+
+	// InTransaction reports whether a transaction that was begun by a statement is open on a pooled connection.
+	InTransaction() bool
+
+	// Altered reports whether a statement has changed the session of some connection, and of all of them.
+	Altered() (some, all bool)
+
+	// Doubt says that the connections which are idle now may be dead.
+	Doubt()
+}

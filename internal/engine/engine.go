@@ -1,0 +1,162 @@
+// Package engine decides which queries share an execution, and answers them. It keys calls, judges how fresh a
+// result must be, waits for flights, keeps results and reports what happened.
+//
+// It knows no database API. A front end hands it each query as a [Request], and does the database work behind the
+// interfaces in backend.go. R is the front end's type of rows. Start reading at [Engine.Query].
+package engine
+
+import (
+	"context"
+	"hash/maphash"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// A Mode says which reads are shared. The public type of that name has the same values.
+type Mode int32
+
+const (
+	ModeMarked Mode = iota
+	ModeAll
+	ModeObserve
+	ModeOff
+)
+
+// Config is the public Config, checked and with its defaults filled in.
+type Config struct {
+	Analyzer      *sqltext.Analyzer
+	Match         func(query string) bool
+	Defaults      Freshness
+	Scope         func(context.Context) string
+	RequireScope  bool
+	IgnoreValue   func(key any) bool
+	MaxOverflow   int
+	MaxCacheBytes int64
+	Flights       flight.Config
+	Fleet         Fleet
+	Logger        *slog.Logger
+}
+
+// An Engine serves one database handle. It is safe for concurrent use.
+type Engine[R any] struct {
+	Texts    *sqltext.Cache
+	Keys     *ctxvalues.Keys
+	Writes   Writes
+	Warnings Warnings
+
+	cfg     Config
+	backend Backend[R]
+	clock   *clock.Clock
+	flights *flight.Group[product[R]]
+	cache   *cache.Cache[Result[R]]
+	seed    maphash.Seed // of the names that are forgotten
+
+	mode           atomic.Int32
+	sessionChanged clock.Latest
+	overflow       atomic.Int64 // calls running alone under MaxOverflow
+	oversize       oversizeKeys
+	overlaps       overlaps
+	seen           seen
+	listeners      listeners
+	counters       counters
+}
+
+// New returns an Engine in ModeMarked.
+func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
+	e := &Engine[R]{cfg: cfg, backend: backend, clock: clock.New(), seed: maphash.MakeSeed()}
+	e.Texts = sqltext.NewCache(cfg.Analyzer)
+	e.Keys = ctxvalues.NewKeys(func(key any) bool {
+		return key == marksKey{} || cfg.IgnoreValue != nil && cfg.IgnoreValue(key)
+	})
+	e.Writes.clock, e.Warnings.logger = e.clock, cfg.Logger
+	cfg.Flights.Busy = backend.Busy
+	e.flights = flight.NewGroup[product[R]](e.clock, cfg.Flights)
+	e.cache = cache.New[Result[R]](e.clock, cfg.MaxCacheBytes)
+	return e
+}
+
+// Close cancels the background refreshes and drops the kept results. Flights with waiters finish.
+func (e *Engine[R]) Close() {
+	e.flights.Close()
+	e.cache.Close()
+}
+
+// Mode returns the mode in force.
+func (e *Engine[R]) Mode() Mode { return Mode(e.mode.Load()) }
+
+// SetMode changes the mode for the calls that begin from now on.
+func (e *Engine[R]) SetMode(m Mode) { e.mode.Store(int32(m)) }
+
+// A call is one marked query on its way through the engine. It lives on its caller's stack.
+type call[R any] struct {
+	*Engine[R]
+	Request[R]
+
+	scope scope
+	fresh Freshness
+	key   flight.Key
+	known *ctxvalues.List // the context keys whose values are in key
+	local bool            // key means nothing to another process
+
+	notBefore clock.Instant
+	names     []cache.Name // nil unless something was ever forgotten
+	forgotten cache.Forgotten
+
+	event    Event
+	audience *audience     // nil if nobody listens
+	began    time.Duration // set only for an audience
+}
+
+// Query answers a query for which [Engine.Mark] has returned a mark.
+func (e *Engine[R]) Query(ctx context.Context, req Request[R]) (rows R, err error) {
+	c := call[R]{Engine: e, Request: req}
+	c.begin()
+	switch {
+	case !c.admit(ctx):
+		rows, err = c.alone(ctx)
+	case req.Mark.mode == ModeObserve:
+		return c.observe(ctx)
+	default:
+		rows, err = c.share(ctx)
+	}
+	c.report(ctx, err)
+	return rows, err
+}
+
+// maxMisfits is how often a call waits for a result that turns out to be for other context values. The keys of
+// those are learnt each time, so it takes more than one only if reading one key leads to another.
+const maxMisfits = 4
+
+// share answers the call from a kept result or a flight. It goes round again after a flight that had nothing for it.
+func (c *call[R]) share(ctx context.Context) (rows R, err error) {
+	c.notBefore = c.fresh.notBefore(&c.Writes)
+	for misfits := 0; ctx.Err() == nil; {
+		if !c.findKey(ctx) {
+			return c.alone(ctx)
+		}
+		c.lookUpForgets()
+		if rows, ok := c.fromCache(ctx); ok {
+			return rows, nil
+		}
+		if c.oversize.has(&c.key, c.clock) {
+			return c.aloneAfterAll(ctx, ReasonOversize)
+		}
+		answer, fits := c.fly(ctx)
+		if !fits {
+			if misfits++; misfits == maxMisfits {
+				return c.aloneAfterAll(ctx, ReasonScope)
+			}
+		} else if answer.End != flight.Void {
+			return c.deliver(ctx, &answer)
+		}
+	}
+	c.event.Outcome = OutcomeCanceled
+	return rows, ctx.Err()
+}

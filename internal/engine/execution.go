@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// A product is what an execution gives its waiters.
+type product[R any] struct {
+	result   Result[R]          // unless the execution failed before its first row, or gave a stream
+	stream   R                  // with flight.Streamed
+	why      Reason             // the rows are a stream
+	findings ctxvalues.Findings // context values that each waiter has yet to be checked for
+
+	arrived time.Duration // on the clock
+	keptFor time.Duration // under the flight's key
+	took    time.Duration
+
+	noConn, remote, fleetDown bool
+}
+
+// An execution is the work of one flight.
+type execution[R any] struct {
+	*Engine[R]
+	query  Query[R]
+	text   *sqltext.Text
+	scope  scope
+	key    flight.Key
+	local  bool // it must not go through the fleet
+	watch  ctxvalues.Watch
+	flight *flight.Flight[product[R]]
+
+	// Only for a refresh.
+	noWait     bool
+	hooksDone  chan struct{}
+	hooksEnded bool
+	sameTenant func() bool
+
+	handOver  *time.Timer // gives up the fleet's lease if no connection comes
+	connected time.Duration
+	sentAt    clock.Instant
+}
+
+func (c *call[R]) newExecution(q Query[R]) *execution[R] {
+	x := &execution[R]{Engine: c.Engine, query: q, text: c.Text, scope: c.scope, key: c.key, local: c.local}
+	x.scope.tenant = strings.Clone(x.scope.tenant) // its bytes may be the request's
+	x.watch.Init(c.Keys, c.known)
+	return x
+}
+
+// Lend implements [flight.Work].
+func (x *execution[R]) Lend(values *ctxvalues.Source) { x.watch.Lend(values) }
+
+// Run implements [flight.Work].
+func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) (out flight.Outcome[product[R]]) {
+	if x.flight = f; x.superseded() {
+		return out
+	}
+	if x.usesFleet() {
+		out = x.throughFleet(ctx)
+	} else {
+		out = x.execute(ctx)
+	}
+	x.keepOutcome(&out)
+	return out
+}
+
+// superseded reports whether an earlier flight, which landed after the starter had looked, has left something
+// behind that makes this one needless.
+func (x *execution[R]) superseded() bool {
+	if x.oversize.has(&x.key, x.clock) {
+		return true
+	}
+	need, _ := x.flight.Need()
+	if need.MaxAge == 0 || x.noWait {
+		return false
+	}
+	c := call[R]{Engine: x.Engine, Request: Request[R]{Text: x.text, Query: x.query}, scope: x.scope, key: x.key}
+	c.fresh = Within(MaxAge, need.MaxAge)
+	c.lookUpForgets()
+	kept, _ := c.lookUp(StaleWhileRevalidate)
+	return kept != nil && kept.SentAt > need.ForgottenAt
+}
+
+// execute sends the query and stores its rows.
+func (x *execution[R]) execute(ctx context.Context) flight.Outcome[product[R]] {
+	ctx, how := x.how(ctx)
+	rows, noConn, err := x.query.Execute(ctx, how)
+	if err != nil {
+		return x.failed(err, noConn)
+	}
+	return x.capture(ctx, rows)
+}
+
+// how returns the context and the settings to give the front end.
+func (x *execution[R]) how(ctx context.Context) (context.Context, Execution) {
+	session, statement := x.watch.Contexts(ctx)
+	return statement, Execution{Session: session, Shared: true, NoWait: x.noWait, Progress: x}
+}
+
+// Connecting implements [Progress].
+func (x *execution[R]) Connecting(idle bool) {
+	if x.handOver != nil {
+		x.handOver.Stop()
+	}
+	x.connected = x.clock.Elapsed()
+	x.flight.Connecting(idle)
+}
+
+// Sending implements [Progress].
+func (x *execution[R]) Sending() bool {
+	if !x.text.Marker.Global && !x.watch.SessionSound() {
+		return false
+	}
+	x.endHookWait()
+	if x.sentAt == 0 {
+		x.counters.executions.Add(1)
+	}
+	x.sentAt = x.flight.Sending()
+	return true
+}
+
+func (x *execution[R]) endHookWait() {
+	if x.hooksDone != nil && !x.hooksEnded {
+		x.hooksEnded = true
+		close(x.hooksDone)
+	}
+}
+
+func (x *execution[R]) failed(err error, noConn bool) (out flight.Outcome[product[R]]) {
+	if err != ErrAgain && x.finish(&out.Value) {
+		out.End, out.Err, out.Value.noConn = flight.Failed, err, noConn
+	}
+	return out
+}
+
+func (x *execution[R]) capture(ctx context.Context, rows R) (out flight.Outcome[product[R]]) {
+	p := &out.Value
+	p.result, p.stream, p.why = x.query.Capture(ctx, rows)
+	sound := x.finish(p)
+	if p.result == nil {
+		stream := p.stream
+		out.End, out.Discard = flight.Streamed, func() { x.backend.Discard(stream) }
+		if !sound {
+			out.End = flight.Void
+			out.Discard()
+			out.Discard = nil
+		} else if p.why != ReasonBufferFull {
+			x.oversize.add(x.key, x.clock)
+		}
+		return out
+	}
+	p.result.Release() // each reader counts itself
+	if out.Err, out.SentAt = p.result.Err(), x.sentAt; !sound {
+		out.End = flight.Void
+	} else if out.End = flight.Complete; out.Err != nil {
+		out.End = flight.Failed
+	}
+	return out
+}
+
+// finish completes p once the driver has returned. It reports false if the driver saw values of no real call, so
+// that neither its rows nor its error are anybody's.
+func (x *execution[R]) finish(p *product[R]) (sound bool) {
+	if p.arrived = x.clock.Elapsed(); x.connected > 0 || x.sentAt > 0 {
+		p.took = p.arrived - x.connected
+	}
+	if x.text.Marker.Global {
+		return true
+	}
+	p.findings = x.watch.Findings()
+	return !x.watch.Blind() && (x.sameTenant == nil || x.sameTenant())
+}
+
+// keepOutcome stores a complete result before the flight lands, so that no call falls between the two.
+func (x *execution[R]) keepOutcome(out *flight.Outcome[product[R]]) {
+	if out.End != flight.Complete || out.Value.findings.Matter() {
+		return
+	}
+	if need, running := x.flight.Need(); running && need.KeepFor > 0 {
+		out.Value.keptFor = need.KeepFor
+		x.keep(x.key, x.namesOf(x.text, &x.scope, x.query), out, need.KeepFor)
+	}
+}

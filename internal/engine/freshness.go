@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// A level says which running flights a call accepts. Of two that are named, the greater wins.
+type level uint8
+
+const (
+	ownWrites level = iota // the default: those sent after the last write through this handle
+	relaxed                // any
+	strict                 // those sent after the call began
+)
+
+// A Window is one of the durations for which a kept result is accepted.
+type Window int
+
+const (
+	MaxAge Window = iota
+	StaleWhileRevalidate
+	StaleIfError
+	windows
+)
+
+// Freshness is what a call's options say. The zero value names none.
+type Freshness struct {
+	windows [windows]time.Duration
+	given   [windows]bool
+	level   level
+}
+
+// Strict, Relaxed and Within are the options.
+func Strict() Freshness  { return Freshness{level: strict} }
+func Relaxed() Freshness { return Freshness{level: relaxed} }
+
+func Within(w Window, d time.Duration) (f Freshness) {
+	f.shorten(w, d)
+	return f
+}
+
+func (f *Freshness) shorten(w Window, d time.Duration) {
+	if !f.given[w] || d < f.windows[w] {
+		f.windows[w], f.given[w], f.level = d, true, max(f.level, relaxed)
+	}
+}
+
+// Tighten makes f accept only what g accepts too.
+func (f *Freshness) Tighten(g *Freshness) {
+	f.level = max(f.level, g.level)
+	for w := range windows {
+		if g.given[w] {
+			f.shorten(w, g.windows[w])
+		}
+	}
+}
+
+// Negative names an option that was given a negative duration, if there is one.
+func (f *Freshness) Negative() string {
+	for w := range windows {
+		if f.windows[w] < 0 {
+			return [...]string{"MaxAge", "StaleWhileRevalidate", "StaleIfError"}[w]
+		}
+	}
+	return ""
+}
+
+// with returns what applies to a call whose context says f and whose comment says m.
+func (f Freshness) with(m *sqltext.Marker, defaults *Freshness) Freshness {
+	if m.Strict {
+		f.level = strict
+	} else if m.Present {
+		if m.Relaxed {
+			f.level = max(f.level, relaxed)
+		}
+		for w, d := range [windows]time.Duration{m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError} {
+			if d >= 0 {
+				f.shorten(Window(w), d)
+			}
+		}
+	}
+	if f.level == ownWrites {
+		f = *defaults
+	}
+	if f.level != relaxed {
+		f.windows = [windows]time.Duration{}
+	}
+	return f
+}
+
+// notBefore returns the instant after which a call that begins now needs its result to have been sent.
+func (f *Freshness) notBefore(w *Writes) clock.Instant {
+	switch f.level {
+	case strict:
+		return w.clock.Tick()
+	case ownWrites:
+		return w.lastEnded()
+	}
+	return 0
+}
+
+// until returns the age up to which a kept result is accepted in a stale window.
+func (f *Freshness) until(stale Window) time.Duration {
+	return clock.Add(f.windows[MaxAge], f.windows[stale])
+}
+
+// keepFor returns the age up to which a kept result is of any use.
+func (f *Freshness) keepFor() time.Duration {
+	return max(f.until(StaleWhileRevalidate), f.until(StaleIfError))
+}

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"sync"
+)
+
+// The first byte of a key's input has these bits. Processes of one fleet compare keys, so the input must not change.
+const (
+	binaryKey = 1 << iota
+	globalKey
+)
+
+// findKey sets the call's key: a hash of its text, scope and arguments, and of the context values that the driver
+// is known to read. It reports false if the call has to run alone.
+func (c *call[R]) findKey(ctx context.Context) bool {
+	// The bare driver might give this call the connection of that transaction, and its uncommitted rows.
+	if c.backend.InTransaction() {
+		return c.refuse(ReasonPinned, "")
+	}
+	buf := buffers.Get().(*buffer)
+	defer buf.release()
+
+	var form byte
+	if c.Binary {
+		form = binaryKey
+	}
+	s := &c.scope
+	if c.Text.Marker.Global {
+		form, s = form|globalKey, new(scope)
+	}
+	sum := c.Text.Sum()
+	buf.scope = s.appendTo(buf.scope[:0])
+	buf.b = append(append(buf.b[:0], form), sum[:]...)
+	buf.b = append(binary.AppendUvarint(buf.b, uint64(len(buf.scope))), buf.scope...)
+
+	var refused string
+	if buf.b, refused = c.Query.AppendArgs(buf.b); refused != "" {
+		return c.refuse(ReasonArgument, refused)
+	}
+	if c.known = c.Keys.List(); c.known.Counts() && !c.Text.Marker.Global && !c.appendValues(ctx, buf) {
+		return false
+	}
+	c.key = sha256.Sum256(buf.b)
+	return true
+}
+
+func (c *call[R]) appendValues(ctx context.Context, buf *buffer) bool {
+	values := c.values(ctx)
+	if keyType := c.known.NeverShared(buf.b, &values); keyType != "" {
+		c.Warnings.valueNeverShared(keyType)
+	}
+	input, verdict := c.known.Append(buf.b, &values)
+	if buf.b, c.local = input, verdict.Local; verdict.Opaque != "" {
+		c.Warnings.opaqueValue(verdict.Opaque)
+		return c.refuse(ReasonScope, verdict.Opaque)
+	}
+	return true
+}
+
+// A buffer is scratch space for what is hashed.
+type buffer struct{ b, scope []byte }
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+// maxBuffer is the most room that a buffer keeps between calls.
+const maxBuffer = 16 << 10
+
+func (buf *buffer) release() {
+	if cap(buf.b)+cap(buf.scope) <= maxBuffer {
+		buffers.Put(buf)
+	}
+}

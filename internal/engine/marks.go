@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+type marksKey struct{}
+
+// marks is a context that holds all of this module's values, so that a call needs one lookup.
+type marks struct {
+	context.Context
+	parts     []byte // of the scope, encoded
+	fresh     Freshness
+	nesting   uint32 // see ctxvalues.Source
+	allow     bool
+	bypass    bool
+	emptyPart bool
+}
+
+var noMarks marks
+
+func marksOf(ctx context.Context) *marks {
+	if m, ok := ctx.Value(marksKey{}).(*marks); ok {
+		return m
+	}
+	return &noMarks
+}
+
+func newMarks(parent context.Context) *marks {
+	m := *marksOf(parent)
+	m.Context = parent
+	return &m
+}
+
+func (m *marks) Value(key any) any {
+	if key == (marksKey{}) {
+		return m
+	}
+	return m.Context.Value(key)
+}
+
+// String keeps the scope out of a printed context.
+func (*marks) String() string { return "sqlcollapse.context" }
+
+// Allow is the public function of that name.
+func Allow(ctx context.Context, f Freshness) context.Context {
+	m := newMarks(ctx)
+	m.allow, m.fresh = true, f
+	return m
+}
+
+// Bypass is the public function of that name.
+func Bypass(ctx context.Context) context.Context {
+	m := newMarks(ctx)
+	m.bypass = true
+	return m
+}
+
+// WithScope is the public function of that name.
+func WithScope(ctx context.Context, parts []string) context.Context {
+	m := newMarks(ctx)
+	if len(m.parts) > 0 && len(parts) > 0 {
+		m.nesting = m.nesting*65599 + uint32(len(m.parts))
+	}
+	m.parts = slices.Clip(m.parts)
+	for _, part := range parts {
+		m.parts = appendPart(m.parts, part)
+		m.emptyPart = m.emptyPart || part == ""
+	}
+	return m
+}
+
+// A Mark is what made a query the engine's business.
+type Mark struct {
+	*marks
+	mode  Mode
+	asked bool // the application marked it, and not only the mode
+}
+
+// Mark reports false for a query that the front end should send as the bare driver would, without more ado.
+func (e *Engine[R]) Mark(ctx context.Context, t *sqltext.Text) (Mark, bool) {
+	m := Mark{marks: marksOf(ctx), mode: e.Mode()}
+	m.asked = m.allow || t.Marker.Present || e.cfg.Match != nil && e.cfg.Match(t.SQL)
+	return m, m.asked || m.bypass || m.mode == ModeAll || m.mode == ModeObserve
+}
+
+// MayShare reports whether a query of t under ctx could be shared, as far as can be told without its arguments.
+func (e *Engine[R]) MayShare(ctx context.Context, t *sqltext.Text) bool {
+	m, marked := e.Mark(ctx, t)
+	reason, _ := m.obstacle(t, false)
+	return marked && reason == "" && m.mode != ModeObserve
+}

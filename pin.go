@@ -1,0 +1,138 @@
+package sqlcollapse
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/result"
+)
+
+// A pin is the use of one real connection, by a virtual connection or by a flight. It can be opened again once it
+// has been closed.
+type pin struct {
+	connector *Connector
+	ticket    connpool.Ticket
+	lease     connpool.Lease
+	session   context.Context // that the connection was dialled or reset with
+	stmts     []realStmt      // in use during this lease
+
+	forFlight bool // it is a stand-in's
+	brief     bool // it ends with its statement or transaction, not when database/sql takes the conn back
+	inTx      bool
+	wrote     bool
+	raw       bool // the connection was given to RawConn
+}
+
+func (p *pin) conn() *connpool.Conn { return p.lease.Conn() }
+
+// open leases a connection and runs op on it. The lease is held afterwards, unless noConn is set or x is shared and
+// has failed.
+//
+// A call that runs alone gets one try at op, since database/sql knows best whether it may be sent again. A shared
+// one is sent again here, once for all its waiters.
+func (p *pin) open(ctx context.Context, x engine.Execution, prepares bool, op func(*pin) error) (noConn bool, err error) {
+	pool := p.connector.pool
+	if ok, err := pool.Reserve(ctx, &p.lease, connpool.Want{Ticket: p.ticket, Shared: x.Shared, NoWait: x.NoWait}); err != nil {
+		return true, err
+	} else if !ok {
+		return true, engine.ErrAgain
+	}
+	if p.session = x.Session; x.Progress != nil {
+		x.Progress.Connecting(p.conn() != nil)
+	}
+	if x.Shared {
+		return p.tryForMany(ctx, x, op)
+	}
+
+	defer func() {
+		if p.conn() == nil {
+			p.close(true)
+		}
+	}()
+	if err := p.lease.Ready(x.Session, prepares); err != nil {
+		return true, err
+	}
+	if x.Progress != nil {
+		x.Progress.Sending()
+	}
+	if err = op(p); badConn(err) && ctx.Err() == nil {
+		pool.Doubt()
+	}
+	return false, err
+}
+
+func (p *pin) tryForMany(ctx context.Context, x engine.Execution, op func(*pin) error) (noConn bool, err error) {
+	if p.forFlight {
+		p.lease.WriteOffAfter(ctx)
+	}
+	returned := false
+	defer p.discardUnless(&returned)
+	for {
+		broken := false
+		if err = p.lease.Ready(x.Session, false); err != nil {
+			noConn = true
+		} else if p.conn().Session.InTransaction() {
+			noConn, err = false, engine.ErrAgain
+		} else if broken = !x.Progress.Sending(); broken {
+			noConn, err = false, engine.ErrAgain
+		} else if noConn, err = false, ctx.Err(); err == nil {
+			err = op(p)
+		}
+		if badConn(err) {
+			p.shelveStmts()
+			if broken = true; ctx.Err() != nil {
+				err = ctx.Err() // pgx answers so on a sound connection
+			} else if p.lease.Retry() {
+				continue
+			} else {
+				noConn, err = true, spentError{err}
+			}
+		}
+		if err != nil {
+			p.close(broken)
+		}
+		returned = true
+		return noConn, err
+	}
+}
+
+// discardUnless is deferred around driver code whose panic must not cost the pool a place.
+func (p *pin) discardUnless(returned *bool) {
+	if !*returned {
+		p.stmts = nil
+		p.lease.DiscardAfterPanic()
+	}
+}
+
+// close ends the lease. It reports whether the connection was sound.
+func (p *pin) close(broken bool) (valid bool) {
+	p.shelveStmts()
+	if p.raw {
+		p.conn().Cache = result.ConnCache{} // it may have been given new types
+	}
+	if broken {
+		p.lease.Discard()
+	} else {
+		valid = p.lease.Release()
+	}
+	writes := &p.connector.engine.Writes
+	if p.wrote {
+		writes.Note() // closing a statement or the connection can be what commits
+	}
+	if p.raw {
+		writes.Unseen(-1)
+	}
+	p.session, p.inTx, p.wrote, p.raw = nil, false, false, false
+	return valid
+}
+
+func (p *pin) lendRaw() driver.Conn {
+	if !p.raw {
+		p.raw, p.wrote, p.brief = true, true, false
+		p.connector.engine.Writes.Unseen(1)
+		p.conn().Session.Wrote()
+	}
+	return p.conn().Inner
+}
