@@ -55,20 +55,17 @@ type valuerFunc func() (driver.Value, error)
 
 func (f valuerFunc) Value() (driver.Value, error) { return f() }
 
-func TestValueIsCalledOnceAndThatIsSent(t *testing.T) {
-	eachSetup(t, allFlavors, func(t *testing.T, s setup) {
-		r := s.open(t, sqlcollapse.Config{})
+type valuedBytes []byte
+
+func (b valuedBytes) Value() (driver.Value, error) { return []byte(b), nil }
+
+func TestValuerThatCannotBeCopiedRunsAlone(t *testing.T) {
+	inBubble(t, "a function", func(t *testing.T) {
+		r := setup{}.open(t, sqlcollapse.Config{})
 		var calls atomic.Int64
 		pairs := valuerFunc(func() (driver.Value, error) { return (calls.Add(1) - 1) / 2, nil })
 		replies := r.finish(r.askMany(allowed, 4, slowRead, pairs))
-		for i, p := range replies {
-			wantEqual(t, "arguments", p.args, fmt.Sprint([]int{i / 2}))
-		}
-		wantEqual(t, "calls of Value and executions", [2]int{int(calls.Load()), runsOf(replies)}, [2]int{4, 2})
-
-		failing := valuerFunc(func() (driver.Value, error) { return calls.Add(1), errDriver })
-		wantError(t, r.ask(allowed, fastRead, failing).err, errDriver)
-		wantEqual(t, "calls of Value", calls.Load(), 5)
+		wantEqual(t, "calls of Value and executions", [2]int{int(calls.Load()), runsOf(replies)}, [2]int{4, 4})
 	})
 }
 
@@ -80,7 +77,7 @@ func TestStarterMayReuseItsBuffers(t *testing.T) {
 			return launch(1, func(int) reply {
 				plain, valued, n := []byte{1}, []byte{2}, 3
 				defer func() { plain[0], valued[0], n = 0, 0, 0 }()
-				return r.ask(ctx, fastRead, plain, valuerFunc(func() (driver.Value, error) { return valued, nil }), &n)
+				return r.ask(ctx, fastRead, plain, valuedBytes(valued), &n)
 			})
 		}
 		ctx, leave := context.WithCancel(allowed)

@@ -1,27 +1,26 @@
 // Package argkey encodes a query's arguments for its key, and copies them for
-// the flight that sends them.
+// the flight that sends them. It does the same for plain context values.
 //
 // The arguments are raw: no converter has run, and a driver may treat each Go
 // type its own way. So two lists get one encoding only if no driver could tell
-// them apart, and whatever leaves a doubt is refused. One thing is taken on
-// trust: apart from Value, which is resolved here where it can be, an
-// argument's methods depend on the argument alone.
+// them apart, and whatever leaves a doubt is refused. Two things are taken on
+// trust: an argument's methods depend on the argument alone, and the result of
+// a driver.Valuer says all that a driver can learn from a value of its type.
 package argkey
 
 import (
 	"database/sql/driver"
 	"encoding/binary"
+	"maps"
 	"reflect"
+	"slices"
 )
 
 // Append appends an unambiguous encoding of args (name, position, Go type and
-// value) to dst. If an argument cannot be keyed exactly, refused is the name of
-// its Go type and enc is dst.
+// value) to dst. If an argument cannot be keyed and copied exactly, refused is
+// the name of its Go type and enc is dst.
 //
-// Append may replace args[i].Value, so that the driver sends the result of a
-// driver.Valuer that was keyed and does not ask for another. Refused or not,
-// args then mean to a driver what they meant before. Nothing that they refer to
-// is changed.
+// Append changes neither args nor anything that they refer to.
 func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 	enc = binary.AppendUvarint(dst, uint64(len(args)))
 	for i := range args {
@@ -33,10 +32,11 @@ func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 		if enc, ok = appendCommon(enc, arg.Value); ok {
 			continue
 		}
-		if isNamedArgs(reflect.TypeOf(arg.Value)) {
-			enc, arg.Value, refused = appendNamedArgs(enc, arg.Value)
+		if entries, ok := namedArgs(arg.Value); ok {
+			enc = append(append(enc, tagNamedArgs), infoOf(reflect.TypeOf(arg.Value)).id[:]...)
+			enc, refused = appendEntries(enc, entries)
 		} else {
-			enc, arg.Value, refused = appendArg(enc, arg.Value)
+			enc, refused = appendArg(enc, arg.Value)
 		}
 		if refused != "" {
 			return dst, refused
@@ -45,18 +45,27 @@ func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 	return enc, ""
 }
 
-// appendArg encodes what the driver will take as one parameter, and returns
-// what to send in its place.
-func appendArg(dst []byte, arg any) (enc []byte, send any, refused string) {
+// appendEntries encodes each entry, in the order of their names.
+func appendEntries(dst []byte, entries map[string]any) (enc []byte, refused string) {
+	dst = appendLen(dst, len(entries), entries == nil)
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if dst, refused = appendArg(appendString(dst, name), entries[name]); refused != "" {
+			break
+		}
+	}
+	return dst, refused
+}
+
+// appendArg encodes what the driver will take as one parameter.
+func appendArg(dst []byte, arg any) (enc []byte, refused string) {
 	var ok bool
 	if valuer, is := arg.(driver.Valuer); is && infoOf(reflect.TypeOf(arg)).onlyValuer {
-		enc, send, ok = appendValuer(dst, valuer)
+		enc, ok = appendValuer(dst, valuer)
 	} else {
-		send = arg
 		enc, ok = appendAny(dst, arg)
 	}
 	if !ok {
 		refused = reflect.TypeOf(arg).String()
 	}
-	return enc, send, refused
+	return enc, refused
 }

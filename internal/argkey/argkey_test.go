@@ -127,7 +127,7 @@ func TestRefused(t *testing.T) {
 		sql.Out{Dest: new(int)}, &sql.Out{}, plain{}, &plain{}, []plain{{}}, []any{plain{}}, big.NewInt(1),
 		rewriter("a"), &pgx.NamedArgs{}, []any{pgx.NamedArgs{}}, NamedArgs{}, map[string]any{}, pgtype.Hstore{},
 		func() {}, make(chan int), reflect.ValueOf(new(int)).UnsafePointer(),
-		[]locked{{}}, []linked{{}}, []boxed{{}}, []signed{{}}, []valuerFunc{returning(nil)},
+		[]locked{{}}, []linked{{}}, []boxed{{}}, []signed{{}}, []valuerFunc{nil},
 		cycle, nested, self, deep,
 	} {
 		for _, arg := range []any{v, pgx.NamedArgs{"a": v, "b": 1}} {
@@ -176,15 +176,15 @@ func BenchmarkAppend(b *testing.B) {
 		{"common", []any{int64(1000), "name", noon}},
 		{"named", []any{userID(1000)}},
 		{"valuer", []any{sql.NullInt64{Int64: 1000, Valid: true}}},
+		{"decimal", []any{dec(1000, -2)}},
 		{"1000 elements", []any{make([]int64, 1000)}},
 		{"100000 elements", []any{make([]int64, 100_000)}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
-			original, args := positional(c.values...), positional(c.values...)
+			args := positional(c.values...)
 			var buf []byte
 			for b.Loop() {
-				copy(args, original)
 				buf, _ = Append(buf[:0], args)
 			}
 		})

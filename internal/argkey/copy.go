@@ -5,82 +5,142 @@ import (
 	"database/sql/driver"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 )
 
-// Copy returns arguments of the same Go types that share no mutable memory with
-// args, which [Append] must have accepted.
+// maxCopyDepth ends the copy of a cyclic value. It is well above maxDepth, so
+// that all that can be encoded can be copied.
+const maxCopyDepth = 4 * maxDepth
+
+// Copy returns arguments of the same Go types and content that share no memory
+// with args, which [Append] must have accepted. Strings are copied too, because
+// some web frameworks reuse their bytes once a request ends.
 func Copy(args []driver.NamedValue) []driver.NamedValue {
 	args = slices.Clone(args)
 	for i := range args {
-		args[i].Value = copyAny(args[i].Value)
+		args[i].Name = strings.Clone(args[i].Name)
+		args[i].Value, _ = copyAny(args[i].Value, 0)
 	}
 	return args
 }
 
-func copyAny(v any) any {
+func copyAny(v any, depth int) (any, bool) {
 	switch b := v.(type) {
-	case nil, time.Time:
-		return v
+	case nil:
+		return nil, true
+	case string:
+		return strings.Clone(b), true
 	case []byte:
-		return bytes.Clone(b)
-	}
-	switch t := reflect.TypeOf(v); {
-	case isBasic(t):
-		return v
-	case isNamedArgs(t):
-		clone, entries := cloneNamedArgs(v)
-		for name, entry := range entries {
-			entries[name] = copyAny(entry)
+		return bytes.Clone(b), true
+	case time.Time:
+		if !hasOwnZone(b) {
+			return v, true
 		}
-		return clone
+	}
+	if isNumeric(reflect.TypeOf(v)) {
+		return v, true
 	}
 	c := addressable(v)
-	detach(c)
-	return c.Interface()
+	ok := detach(c, depth, false)
+	return c.Interface(), ok
 }
 
-// detach replaces all that an addressable value refers to with copies.
-func detach(v reflect.Value) {
+// detach replaces all that an addressable value refers to with copies. It
+// reports false if it meets something that a copy may not stand in for.
+//
+// hidden says that v is an unexported field, or an element of one. A pointer,
+// map or interface there may lead to state that other goroutines change.
+func detach(v reflect.Value, depth int, hidden bool) bool {
+	if depth++; depth > maxCopyDepth {
+		return false
+	}
 	switch v.Kind() {
-	case reflect.Interface:
-		if !v.IsNil() {
-			v.Set(reflect.ValueOf(copyAny(v.Interface())))
-		}
-	case reflect.Pointer:
-		if !v.IsNil() {
-			c := reflect.New(v.Type().Elem())
-			c.Elem().Set(v.Elem())
-			v.Set(c)
-			detach(c.Elem())
-		}
+	case reflect.String:
+		v.SetString(strings.Clone(v.String()))
 	case reflect.Slice:
+		if elem := v.Type().Elem(); elem.Kind() == reflect.Struct && infoOf(elem).locks {
+			return false
+		}
 		if !v.IsNil() {
 			c := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
 			reflect.Copy(c, v)
 			v.Set(c)
-			detachElements(v)
 		}
+		fallthrough
 	case reflect.Array:
-		detachElements(v)
-	case reflect.Struct:
-		if !isImmutable(v.Type()) {
-			for i := range v.NumField() {
-				detach(field(v, i))
+		for i := 0; i < v.Len() && !isNumeric(v.Type().Elem()); i++ {
+			if !detach(v.Index(i), depth, hidden) {
+				return false
 			}
 		}
+	case reflect.Struct:
+		return detachFields(v, depth)
+	case reflect.Pointer, reflect.Map, reflect.Interface:
+		return v.IsNil() || !hidden && detachReferent(v, depth)
+	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
+		return v.IsNil()
 	}
+	return true
 }
 
-func detachElements(v reflect.Value) {
-	if !isBasic(v.Type().Elem()) {
-		for i := range v.Len() {
-			detach(v.Index(i))
+func detachFields(v reflect.Value, depth int) bool {
+	t := v.Type()
+	if p, ok := reflect.TypeAssert[*time.Time](v.Addr()); ok && hasOwnZone(*p) {
+		name, offset := p.Zone()
+		*p = p.In(time.FixedZone(strings.Clone(name), offset))
+	}
+	for i := 0; i < v.NumField() && !isImmutable(t); i++ {
+		if !detach(field(v, i), depth, !v.Field(i).CanSet() && !isCoefficient(t, v.Field(i).Type())) {
+			return false
 		}
 	}
+	return true
 }
 
-// isBasic reports whether t is a boolean, number or string type.
-func isBasic(t reflect.Type) bool {
-	return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+// detachReferent is detach for a pointer, map or interface that is not nil.
+func detachReferent(v reflect.Value, depth int) bool {
+	if v.Kind() == reflect.Interface {
+		c, ok := copyAny(v.Interface(), depth)
+		if ok {
+			v.Set(reflect.ValueOf(c))
+		}
+		return ok
+	}
+	// Even reading a lock, or what it guards, would be a race.
+	if infoOf(v.Type().Elem()).locks {
+		return false
+	}
+	elem := reflect.New(v.Type().Elem()).Elem()
+	if v.Kind() == reflect.Pointer {
+		elem.Set(v.Elem())
+		v.Set(elem.Addr())
+		return detach(elem, depth, false)
+	}
+	c, key := reflect.MakeMapWithSize(v.Type(), v.Len()), reflect.New(v.Type().Key()).Elem()
+	for entry := v.MapRange(); entry.Next(); {
+		key.SetIterKey(entry)
+		elem.SetIterValue(entry)
+		if !detach(key, depth, false) || !detach(elem, depth, false) {
+			return false
+		}
+		c.SetMapIndex(key, elem)
+	}
+	v.Set(c)
+	return true
 }
+
+// hasOwnZone reports whether t's zone is a fixed one whose name is a string that
+// the caller gave.
+func hasOwnZone(t time.Time) bool {
+	loc := t.Location()
+	if loc == time.UTC || loc == time.Local {
+		return false
+	}
+	name, _ := t.Zone()
+	start, end := t.ZoneBounds()
+	return name != "" && name == loc.String() && start.IsZero() && end.IsZero()
+}
+
+// isNumeric reports whether t is a boolean or number type.
+func isNumeric(t reflect.Type) bool { return t.Kind() <= reflect.Complex128 }

@@ -1,6 +1,7 @@
 package argkey
 
 import (
+	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
@@ -13,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
-	_ "github.com/jackc/pgx/v5/stdlib"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
@@ -33,11 +34,15 @@ type failing struct{ ID int }
 
 func (failing) Value() (driver.Value, error) { return nil, errors.New("no value") }
 
-func TestPostgresCannotTellTheSubstitutes(t *testing.T) {
-	db, err := sql.Open("pgx", testserver.Postgres(t))
+func TestPostgresCannotTellTheCopies(t *testing.T) {
+	config, err := pgx.ParseConfig(testserver.Postgres(t))
 	if err != nil {
 		t.Fatal(err)
 	}
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error {
+		conn.TypeMap().RegisterDefaultPgType(document{}, "jsonb")
+		return nil
+	}))
 	defer db.Close()
 	ask := func(query string, args []driver.NamedValue) (answer sql.NullString, err error) {
 		var values []any
@@ -62,7 +67,7 @@ func TestPostgresCannotTellTheSubstitutes(t *testing.T) {
 		pgtype.Timestamp{Time: east, Valid: true}, pgtype.Date{InfinityModifier: pgtype.Infinity, Valid: true},
 		pgtype.Interval{Months: 1, Microseconds: 1, Valid: true}, pgtype.UUID{Bytes: uuid{1}, Valid: true},
 		pgtype.FlatArray[int]{1}, pgtype.Range[int64]{Lower: 1, LowerType: pgtype.Inclusive, UpperType: pgtype.Unbounded, Valid: true},
-		failing{1}, returning(uint64(1)), returning([]int{1}),
+		document{"a": "b"}, profile{Name: ptr("a")}, failing{1}, returning(uint64(1)), returning([]int{1}),
 	}
 	types := []string{
 		"text", "bytea", "bool", "int8", "float8", "numeric", "date", "timestamp", "timestamptz", "interval",

@@ -26,17 +26,25 @@ type typeInfo struct {
 	id         [16]byte // the same in every process built from the same source
 	keyable    bool     // its content can be encoded and copied
 	onlyValuer bool     // drivers have no way to encode it but its Value method
+	plain      bool     // a value of it refers to nothing that can change
+	locks      bool     // a value of it holds a lock or an atomic variable
+	namesake   bool     // a type that was met earlier has the same id
 }
 
-// infos maps a reflect.Type to its *typeInfo. The program's types bound it.
-var infos sync.Map
+// The program's types bound these maps.
+var (
+	infos  sync.Map // from a reflect.Type to its *typeInfo
+	owners sync.Map // from an id to the first reflect.Type that had it
+)
 
 func infoOf(t reflect.Type) *typeInfo {
 	if info, ok := infos.Load(t); ok {
 		return info.(*typeInfo)
 	}
 	sum := sha256.Sum256(describe(nil, t, map[reflect.Type]int{}))
-	info := &typeInfo{id: [16]byte(sum[:])}
+	info := &typeInfo{id: [16]byte(sum[:]), plain: isPlain(t), locks: locks(t)}
+	owner, _ := owners.LoadOrStore(info.id, t)
+	info.namesake = owner != t
 	if !rewritesQuery(t) {
 		info.keyable = keyable(t, false, map[visit]bool{})
 		info.onlyValuer = t.Implements(valuerType) && !hasDriverMethod(t)
@@ -120,15 +128,28 @@ func keyable(t reflect.Type, inStruct bool, seen map[visit]bool) bool {
 }
 
 func keyableFields(t reflect.Type, seen map[visit]bool) bool {
-	if t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic" {
-		return false
-	}
 	for i := range t.NumField() {
-		f := t.Field(i).Type
-		isCoefficient := f == bigIntType && reflect.PointerTo(t).Implements(valuerType)
-		if !isCoefficient && !keyable(f, true, seen) {
+		if f := t.Field(i).Type; !isCoefficient(t, f) && !keyable(f, true, seen) {
 			return false
 		}
 	}
-	return true
+	return !locks(t)
+}
+
+// isCoefficient reports whether a field of type f holds the digits of a decimal
+// of type t.
+func isCoefficient(t, f reflect.Type) bool {
+	return f == bigIntType && reflect.PointerTo(t).Implements(valuerType)
+}
+
+func locks(t reflect.Type) bool {
+	if t.Kind() == reflect.Array {
+		return locks(t.Elem())
+	}
+	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
+		if locks(t.Field(i).Type) {
+			return true
+		}
+	}
+	return t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic"
 }

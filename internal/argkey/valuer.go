@@ -2,53 +2,40 @@ package argkey
 
 import (
 	"database/sql/driver"
-	"fmt"
 	"reflect"
 )
 
-// appendValuer calls Value, encodes the result, and returns what makes a driver
-// act on that same result.
-func appendValuer(dst []byte, valuer driver.Valuer) (enc []byte, send any, ok bool) {
-	value, err := callValue(valuer)
-	if err == nil && driver.IsValue(value) {
-		dst = append(append(dst, tagValuer), infoOf(reflect.TypeOf(valuer)).id[:]...)
-		dst, ok = appendCommon(dst, value)
+// appendValuer encodes a Valuer's type and its result. The driver will get a
+// copy and call Value itself, so the copy has to give that same result.
+func appendValuer(dst []byte, valuer driver.Valuer) ([]byte, bool) {
+	info := infoOf(reflect.TypeOf(valuer))
+	var fromCopy driver.Value
+	if !info.plain {
+		// A Value that changes its receiver must not do so to the caller's
+		// argument, so the copy is asked first.
+		c, ok := copyAny(valuer, 0)
+		if !ok {
+			return dst, false
+		}
+		if fromCopy, ok = valueOf(c.(driver.Valuer)); !ok || !reflect.DeepEqual(c, valuer) {
+			return dst, false
+		}
 	}
-	if !ok {
-		return dst, outcome{valuer, value, err}, false
+	value, ok := valueOf(valuer)
+	if !ok || !info.plain && !reflect.DeepEqual(value, fromCopy) {
+		return dst, false
 	}
-	if s, isString := value.(string); isString {
-		return dst, text(s), true
-	}
-	return dst, value, true
+	return appendCommon(append(append(dst, tagValuer), info.id[:]...), value)
 }
 
-// callValue follows database/sql: a nil pointer is NULL if Value belongs to the
-// type it points to.
-func callValue(valuer driver.Valuer) (driver.Value, error) {
+// valueOf reports false if Value fails, or gives what only some drivers take.
+// As in database/sql, a nil pointer is NULL if Value belongs to the type that
+// it points to.
+func valueOf(valuer driver.Valuer) (driver.Value, bool) {
 	v := reflect.ValueOf(valuer)
 	if v.Kind() == reflect.Pointer && v.IsNil() && v.Type().Elem().Implements(valuerType) {
-		return nil, nil
+		return nil, true
 	}
-	return valuer.Value()
+	value, err := valuer.Value()
+	return value, err == nil && driver.IsValue(value)
 }
-
-// text is a string that came from a Valuer. It stays one because pgx passes a
-// plain string to the server but parses a Valuer's itself, and the two parsers
-// do not always agree.
-type text string
-
-func (t text) Value() (driver.Value, error) { return string(t), nil }
-
-// outcome repeats a result of Value that cannot be keyed. The driver judges it:
-// MySQL's takes a uint64, and pgx nearly anything.
-type outcome struct {
-	valuer driver.Valuer
-	value  driver.Value
-	err    error
-}
-
-func (o outcome) Value() (driver.Value, error) { return o.value, o.err }
-
-// GoString keeps the text of pgx's error, which prints the argument with %#v.
-func (o outcome) GoString() string { return fmt.Sprintf("%#v", o.valuer) }

@@ -2,68 +2,59 @@ package argkey
 
 import (
 	"database/sql/driver"
-	"errors"
 	"reflect"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 )
 
-func TestValueIsCalledOnceAndSent(t *testing.T) {
-	var calls int64
-	counter := valuerFunc(func() (driver.Value, error) { calls++; return calls, nil })
-	named := pgx.StrictNamedArgs{"a": counter}
-	args := positional(counter, named)
-	mustEncode(t, args)
-
-	if got, want := Copy(args), positional(int64(1), pgx.StrictNamedArgs{"a": int64(2)}); !reflect.DeepEqual(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-	if _, ok := named["a"].(valuerFunc); !ok || calls != 2 {
-		t.Errorf("after %d calls, the caller's map holds a %T", calls, named["a"])
-	}
-}
-
-func TestSubstitutesConvertLikeTheOriginals(t *testing.T) {
-	for _, v := range distinctValues() {
-		if _, ok := v.(driver.Valuer); !ok {
-			continue
-		}
+func TestArgumentsStayAsTheyWere(t *testing.T) {
+	twins := distinctValues()
+	for i, v := range distinctValues() {
 		args := positional(v)
 		mustEncode(t, args)
-		got, gotErr := driver.DefaultParameterConverter.ConvertValue(Copy(args)[0].Value)
-		want, wantErr := driver.DefaultParameterConverter.ConvertValue(v)
-		if !reflect.DeepEqual(got, want) || gotErr != wantErr {
-			t.Errorf("%T: got %#v, %v, want %#v, %v", v, got, gotErr, want, wantErr)
+		if reflect.TypeOf(args[0].Value) != reflect.TypeOf(v) || reflect.DeepEqual(v, twins[i]) != reflect.DeepEqual(args[0].Value, twins[i]) {
+			t.Errorf("%#v became %#v", twins[i], args[0].Value)
 		}
 	}
 }
 
-type decomposer struct{}
+type sequence struct{ N int64 }
 
-func (decomposer) Decompose([]byte) (byte, bool, []byte, int32) { return 0, false, nil, 0 }
+func (s *sequence) Value() (driver.Value, error) { s.N++; return s.N, nil }
 
-func TestRefusedOutcomeIsReplayed(t *testing.T) {
-	for _, want := range []struct {
-		value any
-		err   error
-	}{{"a", errors.New("failed")}, {uint64(1), nil}, {decomposer{}, nil}} {
-		for _, inMap := range []bool{false, true} {
-			calls := 0
-			var arg any = valuerFunc(func() (driver.Value, error) { calls++; return want.value, want.err })
-			if inMap {
-				arg = pgx.NamedArgs{"a": arg}
-			}
-			args := positional(arg)
-			if _, refused := Append(nil, args); refused != "argkey.valuerFunc" {
-				t.Errorf("%v: refused is %q", want, refused)
-			}
-			if arg = args[0].Value; inMap {
-				arg = arg.(pgx.NamedArgs)["a"]
-			}
-			if v, err := arg.(driver.Valuer).Value(); v != want.value || err != want.err || calls != 1 {
-				t.Errorf("got %v, %v after %d calls, want %v", v, err, calls, want)
+type guarded struct {
+	Mu sync.Mutex
+	sequence
+}
+
+type private struct{ shared *sequence }
+
+func (p private) Value() (driver.Value, error) { return p.shared.N, nil }
+
+// A sign means something by its address, which a copy would not have.
+type sign struct{ Of *int }
+
+var negative = new(int)
+
+func (s sign) Value() (driver.Value, error) { return s.Of == negative, nil }
+
+func TestValuersThatACopyCannotStandInFor(t *testing.T) {
+	counter, locked := new(sequence), new(guarded)
+	cycle := document{}
+	cycle["a"] = cycle
+	for _, v := range []any{
+		counter, valuerFunc(counter.Value), struct{ driver.Valuer }{counter}, locked, private{counter}, sign{negative},
+		cycle, failing{}, returning(uint64(1)),
+	} {
+		for _, arg := range []any{v, pgx.NamedArgs{"a": v}} {
+			if _, refused := Append(nil, positional(arg)); refused != reflect.TypeOf(v).String() {
+				t.Errorf("%T in %T: refused is %q", v, arg, refused)
 			}
 		}
+	}
+	if counter.N != 0 || locked.N != 0 {
+		t.Errorf("keying advanced the caller's sequences to %d and %d", counter.N, locked.N)
 	}
 }

@@ -54,7 +54,23 @@ type valuerFunc func() (driver.Value, error)
 
 func (f valuerFunc) Value() (driver.Value, error) { return f() }
 
-func returning(v any) valuerFunc { return func() (driver.Value, error) { return v, nil } }
+// A constant has the shape of pq.GenericArray.
+type constant struct{ V any }
+
+func (c constant) Value() (driver.Value, error) { return c.V, nil }
+
+func returning(v any) constant { return constant{v} }
+
+type document map[string]any
+
+func (d document) Value() (driver.Value, error) { return json.Marshal(map[string]any(d)) }
+
+type profile struct {
+	Name *string
+	Tags map[label][]string
+}
+
+func (p profile) Value() (driver.Value, error) { return json.Marshal(p) }
 
 // optional has Value on the pointer, so even a nil one is asked.
 type optional struct{ s string }
@@ -129,7 +145,9 @@ func distinctValues() []any {
 		dec(1, 0), []decimal{dec(1, 0)}, []decimal{dec(-1, 0)}, []decimal{dec(2, 0)}, []decimal{dec(1, 1)}, []decimal{{}},
 		intArray(nil), intArray{}, intArray{1}, &intArray{1}, (*optional)(nil), &optional{"a"}, []*optional{{"a"}},
 		returning(nil), returning("1"), returning([]byte("1")), returning(int64(1)),
-		sql.NullString{}, sql.NullString{Valid: true}, sql.NullInt64{}, sql.Null[int]{V: 1, Valid: true},
+		document(nil), document{}, document{"a": "b"}, document{"a": []any{"b", profile{Name: ptr("c")}}},
+		profile{}, &profile{ptr("a"), map[label][]string{"b": {"c"}}},
+		sql.NullString{String: "a", Valid: true}, sql.NullString{}, sql.NullString{Valid: true}, sql.NullInt64{}, sql.Null[int]{V: 1, Valid: true},
 		pgtype.Int8{}, pgtype.Int8{Valid: true}, &pgtype.Int8{}, pgtype.Timestamptz{Time: noon, Valid: true},
 		pgtype.Numeric{Int: big.NewInt(1), Valid: true}, pgtype.Numeric{Int: big.NewInt(2), Valid: true},
 		pgtype.Range[int]{Lower: 1}, pgtype.Range[int]{Upper: 1}, pgtype.Bits{Bytes: []byte{1}},
