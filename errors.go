@@ -1,13 +1,10 @@
 package sqlcollapse
 
 import (
-	"database/sql/driver"
 	"errors"
-	"io"
-	"net"
-	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/pool"
 )
 
@@ -32,16 +29,5 @@ func (*PanicError) Error() string { return "sqlcollapse: the driver panicked dur
 
 // unavailable reports whether err says that the database is out of reach, not that it refused the query.
 func unavailable(err error) bool {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		// Connection exception, insufficient resources, operator intervention.
-		for _, class := range [...]string{"08", "53", "57"} {
-			if strings.HasPrefix(coded.SQLState(), class) {
-				return true
-			}
-		}
-	}
-	return errors.Is(err, ErrTimeout) || errors.Is(err, ErrOverloaded) ||
-		errors.Is(err, driver.ErrBadConn) || pool.IsSpent(err) ||
-		errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(net.Error))
+	return errors.Is(err, ErrTimeout) || errors.Is(err, ErrOverloaded) || pool.IsSpent(err) || outage.Is(err)
 }
