@@ -18,64 +18,60 @@ func unquote(t token) token {
 	return t
 }
 
-// call judges a name whose opening parenthesis has just been read. The tokens before it are p1, then p2.
-func (a *Analyzer) call(r *reading, name, p1, p2 token) {
+// call judges the last token, a name whose opening parenthesis has just been read.
+func (a *Analyzer) call(r *reading) {
 	l := &r.lex
-	qualified := p1.kind == tokDot
-	if name.kind == tokQuoted || qualified && p2.kind == tokQuoted {
-		l.forked = true // to MySQL, "name" is a string
+	name, schema := r.trail.back(0), r.trail.back(2)
+	qualified := r.trail.back(1).kind == tokDot
+	if name.kind == tokQuoted || qualified && schema.kind == tokQuoted {
+		l.forked = true // only PostgreSQL keeps the case of a quoted name
 	}
 	use := a.builtins.lookup(l.textOf(unquote(name)))
 	switch {
 	case use&denied != 0:
-		r.blameText(CauseDeniedFunc, unquote(name))
+		if !a.cannotBeCall(r) && !namesCTE(l) {
+			r.blameText(CauseDeniedFunc, unquote(name))
+		}
 	case r.Class != Read:
 		// At worst the call is opaque, which is no news.
 	case use&keyword != 0 && name.kind == tokWord:
-	case use&harmless != 0 && name.kind != tokQuoted && (!qualified || spells(l, p2, "pg_catalog")):
-	case p1.kind == tokAs, p1.kind == tokClose, l.is(p1, "fetch"), l.is(p1, "ordinality"):
-		// An alias with its columns, a type with its size, or FETCH FIRST (n).
-	case a.readOnly.covers(l, name, qualified, p2):
+	case use&harmless != 0 && name.kind != tokQuoted && (!qualified || a.isCatalog(l, schema)):
+	case a.cannotBeCall(r), name.kind == tokWord && a.isSyntax(r, use):
+	case a.readOnly.covers(l, name, qualified, schema):
 	case namesCTE(l):
-	case qualified && isName(p2) && p2.kind != tokQuoted && name.kind != tokQuoted && p2.end+1 == name.start:
+	case qualified && isName(schema) && schema.kind != tokQuoted && name.kind != tokQuoted && schema.end+1 == name.start:
 		// The word is then what the user would add to the read-only functions.
-		r.blameText(CauseUnknownFunc, token{tokName, p2.start, name.end})
+		r.blameText(CauseUnknownFunc, token{tokName, schema.start, name.end})
 	default:
 		r.blameText(CauseUnknownFunc, unquote(name))
 	}
 }
 
-// namesCTE reports whether the list being read is followed by AS [NOT] [MATERIALIZED] and a query.
-func namesCTE(l *lexer) bool {
-	defer l.rewind(l.pos)
-	t := l.nextCode()
-	for ; t.kind != tokClose; t = l.nextCode() {
-		// A list of columns does not nest. Giving up here keeps f(f(f(…))) linear.
-		if t.kind == tokOpen || t.kind == tokEnd {
-			return false
-		}
+func (a *Analyzer) isCatalog(l *lexer, schema token) bool {
+	return a.mayBe(Postgres) && spells(l, schema, "pg_catalog")
+}
+
+// bareCall blames a name, about to join the trail, that can call a denied function without parentheses.
+func (a *Analyzer) bareCall(r *reading, t token) {
+	const pragma = "pragma_"
+	l := &r.lex
+	name := l.textOf(unquote(t))
+	if r.trail.back(0).kind == tokDot && a.builtins.isAttribute(name) ||
+		hasPrefixFold(name, pragma) && a.builtins.lookup(name)&denied != 0 {
+		l.forked = l.forked || t.kind == tokQuoted // the word may be a string, which must not be shown
+		r.blameText(CauseDeniedFunc, unquote(t))
 	}
-	if !l.is(l.nextCode(), "as") {
-		return false
+}
+
+// escapedName blames PostgreSQL's U&"…", about to join the trail, where it may spell any function at all.
+func (r *reading) escapedName(t token) {
+	l, tr := &r.lex, &r.trail
+	if t.start < 2 || !equalFold(l.text[t.start-2:t.start], "u&") {
+		return
 	}
-	if t = l.nextCode(); l.is(t, "not") {
-		t = l.nextCode()
+	if next := l.peek(); tr.back(2).kind == tokDot || next.kind == tokOpen || l.is(next, "uescape") {
+		r.blame(CauseSyntax, "")
 	}
-	if l.is(t, "materialized") {
-		t = l.nextCode()
-	}
-	if t.kind != tokOpen {
-		return false
-	}
-	for t.kind == tokOpen {
-		t = l.nextCode()
-	}
-	if l.is(t, "values") {
-		// In "f(1) AS (values int)" it names a column of f's result.
-		t = l.nextCode()
-		return t.kind == tokOpen || l.is(t, "row")
-	}
-	return startsQuery(l, t)
 }
 
 // spells reports whether t is the given name. In PostgreSQL a quoted name keeps its case, so there it must be

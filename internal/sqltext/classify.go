@@ -7,6 +7,7 @@ type reading struct {
 	Statement
 	wordAt token // where Word was cut from the text; zero if it is a constant
 	lex    lexer
+	trail  trail
 }
 
 // causeRank decides which of several causes is reported. A write outranks whatever else is wrong with it,
@@ -118,39 +119,41 @@ func resets(l *lexer, t token) bool {
 
 // query classifies a statement whose first keyword has been read.
 func (a *Analyzer) query(r *reading, first token) {
-	l := &r.lex
-	pragmas := a.dialect == SQLite || a.dialect == Unknown
+	l, tr := &r.lex, &r.trail
 	with := l.is(first, "with")
-	var parens parenStack
-	p1, p2, p3 := first, token{}, token{} // the tokens before t, nearest first
+	tr.add(first)
 	for {
-		t := l.next()
+		t, prev := l.next(), tr.back(0).kind
 		switch t.kind {
 		case tokWord:
 			word := l.textOf(t)
-			if p1.kind == tokDot || p1.kind == tokAs {
+			if prev == tokDot || prev == tokAs {
 				t.kind = tokName
 			} else if len(word) == 2 && word[0]|0x20 == 'a' && word[1]|0x20 == 's' {
 				t.kind = tokAs
-			} else if mayDeny(word) {
-				r.keyword(t, p1, p2, with)
+			} else if mayMatter(word) {
+				a.keyword(r, t, with)
 			}
-			if pragmas && hasPrefixFold(word, "pragma_") {
-				r.blameText(CauseDeniedFunc, t)
+			if prev == tokDot || word[0]|0x20 == 'p' {
+				a.bareCall(r, t)
 			}
-		case tokQuoted:
-			if pragmas && hasPrefixFold(l.text[t.start+1:t.end], "pragma_") {
-				l.forked = true
-				r.blameText(CauseDeniedFunc, unquote(t))
+		case tokString, tokQuoted:
+			// Under ANSI_QUOTES, which Oracle mode includes, MySQL too takes "x" for a name.
+			if t.kind == tokQuoted || l.text[t.start] == '"' {
+				t.kind = tokQuoted
+				a.bareCall(r, t)
+				r.escapedName(t)
 			}
 		case tokOpen:
-			parens.push(l.is(p1, "on") && l.is(p2, "distinct"))
-			if isName(p1) {
-				a.call(r, p1, p2, p3)
+			if isName(tr.back(0)) {
+				a.call(r)
 			}
+			tr.open(l)
 		case tokClose:
-			if parens.pop() {
-				t.kind = tokCloseDistinct
+			t.kind = tr.close()
+		case tokSymbol:
+			if l.isSymbol(t, '[') {
+				tr.grouping &^= 1 // its commas are not those of GROUP BY
 			}
 		case tokComment:
 			r.Marker.addComment(l.textOf(t))
@@ -172,26 +175,6 @@ func (a *Analyzer) query(r *reading, first token) {
 		case tokEnd:
 			return
 		}
-		p1, p2, p3 = t, p1, p2
+		tr.add(t)
 	}
-}
-
-// A parenStack remembers which open parentheses belong to DISTINCT ON, one bit for each.
-type parenStack struct {
-	bits uint64
-	lost bool // a set bit fell off the end, so any parenthesis may be that one
-}
-
-func (s *parenStack) push(distinct bool) {
-	s.lost = s.lost || s.bits>>63 != 0
-	s.bits <<= 1
-	if distinct {
-		s.bits |= 1
-	}
-}
-
-func (s *parenStack) pop() (distinct bool) {
-	distinct = s.bits&1 != 0 || s.lost
-	s.bits >>= 1
-	return distinct
 }

@@ -55,7 +55,7 @@ func TestCauseAndWord(t *testing.T) {
 		{Unknown, "# note\nSELECT 1", CauseSyntax, ""},
 
 		{Postgres, `SELECT f(1), app."NextVal"('s')`, CauseDeniedFunc, "NextVal"},
-		{Postgres, "SELECT LO_" + strings.Repeat("x", 99) + "(1)", CauseDeniedFunc, "LO_" + strings.Repeat("x", 99)},
+		{Postgres, "SELECT LO_" + strings.Repeat("x", 99) + "(1)", CauseUnknownFunc, "LO_" + strings.Repeat("x", 99)},
 		{SQLite, "SELECT * FROM main.[PRAGMA_table_list]", CauseDeniedFunc, "PRAGMA_table_list"},
 		{Postgres, "SELECT pragma_x FROM t", CauseNone, ""},
 
@@ -69,7 +69,7 @@ func TestCauseAndWord(t *testing.T) {
 		{Unknown, "SELECT a::int, f(1)", CauseUnknownFunc, "f"},
 		{Unknown, "SELECT $$ secret(1) $$", CauseUnknownFunc, ""},
 		{Unknown, `SELECT "secret"(1)`, CauseUnknownFunc, ""},
-		{Unknown, `SELECT "pragma_secret"`, CauseDeniedFunc, ""},
+		{Unknown, `SELECT "pragma_table_list"`, CauseDeniedFunc, ""},
 		{Unknown, "/* /* */ secret */ DELETE FROM t", CauseNotQuery, "DELETE"},
 
 		{Postgres, "SELECT * FROM unnest(a) WITH ORDINALITY t(v, n), (SELECT 1) s(x)", CauseNone, ""},
@@ -171,11 +171,7 @@ func TestBuiltins(t *testing.T) {
 		if !isPlainName(name) || name != asciiLower(name) || len(name) >= 64 || use == 0 {
 			t.Errorf("malformed entry %q", name)
 		}
-		shadows := use&denied != 0 && use != denied
-		for _, prefix := range all.deniedPrefixes {
-			shadows = shadows || strings.HasPrefix(name, prefix)
-		}
-		if shadows {
+		if use&denied != 0 && use&(harmless|keyword|vouchable) != 0 {
 			t.Errorf("%s is both denied and allowed", name)
 		}
 	}
@@ -186,7 +182,7 @@ func TestBuiltins(t *testing.T) {
 		names   string
 	}{
 		{Postgres, Read, "regexp_split_to_table width_bucket jsonb_pretty tstzrange date_bin any_value pg_typeof mode"},
-		{Postgres, Opaque, "pg_my_temp_schema inet_client_port has_table_privilege pg_current_snapshot pg_promote ts_stat"},
+		{Postgres, Opaque, "has_table_privilege pg_has_role table_to_xml"},
 		{MySQL, Read, "str_to_date regexp_like json_set st_distance_sphere bin_to_uuid"},
 		{SQLite, Read, "json_patch unicode zeroblob timediff"},
 	} {

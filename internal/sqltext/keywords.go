@@ -1,24 +1,28 @@
 package sqltext
 
-// deniedLengths has, for each first letter, a bit for the length of each word that keyword looks for.
-var deniedLengths = [32]uint32{
+// keywordLengths has, for each first letter, a bit for the length of each word that keyword looks for.
+var keywordLengths = [32]uint32{
+	'b' & 31: 1 << len("by"),
 	'c' & 31: 1<<len("current_user") | 1<<len("current_role") | 1<<len("current_schema"),
 	'd' & 31: 1 << len("delete"),
 	'f' & 31: 1 << len("for"),
 	'i' & 31: 1 << len("into"),
 	'm' & 31: 1 << len("mode"),
-	's' & 31: 1<<len("share") | 1<<len("session_user") | 1<<len("sql_calc_found_rows"),
+	's' & 31: 1<<len("share") | 1<<len("select") | 1<<len("system_user") | 1<<len("session_user") |
+		1<<len("sql_calc_found_rows"),
 	't' & 31: 1 << len("tablesample"),
-	'u' & 31: 1 << len("update"),
+	'u' & 31: 1<<len("update") | 1<<len("user"),
+	'v' & 31: 1<<len("value") | 1<<len("values"),
 }
 
-// mayDeny spares nearly every word the call of keyword.
-func mayDeny(word string) bool { return deniedLengths[word[0]&31]>>uint(len(word))&1 != 0 }
+// mayMatter spares nearly every word the call of keyword.
+func mayMatter(word string) bool { return keywordLengths[word[0]&31]>>uint(len(word))&1 != 0 }
 
-// keyword blames t if it is a denied keyword or, after p2 and p1, ends a denied phrase. Only a statement
-// that starts with WITH can be a write in a query's clothes.
-func (r *reading) keyword(t, p1, p2 token, with bool) {
-	l := &r.lex
+// keyword blames t, which is about to join the trail, if it is a denied keyword or ends a denied phrase. Only
+// a statement that starts with WITH can be a write in a query's clothes.
+func (a *Analyzer) keyword(r *reading, t token, with bool) {
+	l, tr := &r.lex, &r.trail
+	p1, p2 := tr.back(0), tr.back(1)
 	write := CauseKeyword
 	if with {
 		write = CauseNotQuery
@@ -60,7 +64,30 @@ func (r *reading) keyword(t, p1, p2 token, with bool) {
 		} else if l.is(p1, "value") && l.is(p2, "previous") {
 			r.blame(CauseKeyword, "PREVIOUS VALUE FOR")
 		}
+	case "value", "values":
+		if a.mayBe(MySQL) && followsSelectNext(l, tr) && l.is(l.peek(), "from") {
+			r.blame(CauseKeyword, "NEXT VALUES")
+		}
+	case "user", "system_user":
+		if a.mayBe(Postgres) && l.peek().kind != tokDot {
+			r.blameText(CauseKeyword, t)
+		}
+	case "select", "by":
+		tr.grouping &^= 1
+		if l.is(p1, "group") {
+			tr.grouping |= 1
+		}
 	case "tablesample", "sql_calc_found_rows", "current_user", "session_user", "current_role", "current_schema":
 		r.blameText(CauseKeyword, t)
 	}
+}
+
+// followsSelectNext recognises Vitess's SELECT NEXT, with a count of up to two tokens, as in :n.
+func followsSelectNext(l *lexer, tr *trail) bool {
+	for i := uint(0); i < 3 && tr.back(i).kind != tokComma; i++ {
+		if l.is(tr.back(i), "next") && l.is(tr.back(i+1), "select") {
+			return true
+		}
+	}
+	return false
 }

@@ -25,9 +25,9 @@ const (
 	tokUnterminated      // from an open quote or comment to the end of the text
 
 	// The classifier refines some of the above by their context.
-	tokName          // a word that cannot be a keyword
-	tokAs            // the keyword AS
-	tokCloseDistinct // the ) of DISTINCT ON (…)
+	tokName        // a word that cannot be a keyword
+	tokAs          // the keyword AS
+	tokClosePrefix // a ) that an expression can follow
 )
 
 // A token is text[start:end].
@@ -103,6 +103,16 @@ func (l *lexer) textOf(t token) string { return l.text[t.start:t.end] }
 // is reports whether t is the keyword kw, which is given in lower case.
 func (l *lexer) is(t token, kw string) bool {
 	return t.kind == tokWord && t.end-t.start == len(kw) && hasPrefixFold(l.text[t.start:], kw)
+}
+
+func (l *lexer) isSymbol(t token, c byte) bool { return t.kind == tokSymbol && l.text[t.start] == c }
+
+// short returns a word in lower case, cut to fit buf, for a switch on keywords. Any other token gives nothing.
+func (l *lexer) short(buf *[16]byte, t token) []byte {
+	if t.kind != tokWord {
+		return nil
+	}
+	return appendLower(buf[:0], l.text[t.start:min(t.end, t.start+len(buf))])
 }
 
 // next returns the next token. White space is not one: it shows as a distance between tokens.

@@ -23,7 +23,7 @@ func (a *Analyzer) AppendNormal(dst []byte, text string) []byte {
 		return appendRaw(dst, text)
 	}
 	for _, d := range dialects {
-		if a.dialect == d || a.dialect == Unknown {
+		if a.mayBe(d) {
 			dst = appendReading(append(dst, byte(d)), &lexer{text: text, dialect: d})
 		}
 	}

@@ -79,6 +79,8 @@ func NewAnalyzer(d Dialect, readOnlyFuncs []string) (*Analyzer, error) {
 	return &Analyzer{dialect: d, builtins: builtinsOf(d), readOnly: readOnly}, nil
 }
 
+func (a *Analyzer) mayBe(d Dialect) bool { return a.dialect == d || a.dialect == Unknown }
+
 // Analyze classifies text and finds its marker. It does not allocate.
 func (a *Analyzer) Analyze(text string) Statement {
 	var r reading
