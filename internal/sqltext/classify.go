@@ -46,29 +46,26 @@ func (a *Analyzer) read(r *reading, text string, d Dialect) {
 	r.lex.text, r.lex.dialect = text, d
 	r.Marker = noMarker
 
-	switch first := r.head(); {
+	first := r.head()
+	switch {
 	case startsQuery(&r.lex, first):
 		a.query(r, first)
 	case first.kind == tokWord:
 		r.blameText(CauseNotQuery, first)
-		r.Resets = resets(&r.lex, first)
-		// A bulk INSERT need not be lexed if it cannot hold a marker or a second statement.
-		if r.Marker.Present || mayHoldMore(text[first.end:]) {
-			r.rest(first)
+		// A bulk INSERT need not be lexed if it cannot hold a comment.
+		if s := text[first.end:]; strings.Contains(s, "/*") || strings.Contains(s, "--") || strings.Contains(s, "#") {
+			r.rest()
 		}
 	default:
 		r.blame(CauseNotQuery, "")
-		r.Resets = resets(&r.lex, first)
-		r.rest(first)
+		r.rest()
 	}
 	if r.Cause != CauseNotQuery && strings.IndexByte(text, 0) >= 0 {
 		r.blame(CauseSyntax, "")
 	}
-}
-
-func mayHoldMore(s string) bool {
-	s = strings.TrimSuffix(trimTrailingSpace(s), ";")
-	return strings.Contains(s, ";") || strings.Contains(s, "/*") || strings.Contains(s, "--") || strings.Contains(s, "#")
+	if r.Class == Unsafe && !isLoneWrite(&r.lex, first) {
+		r.Session = a.sessionSteps(&r.lex)
+	}
 }
 
 // head returns the token that tells what kind of statement comes next.
@@ -86,13 +83,10 @@ func (r *reading) head() token {
 	}
 }
 
-// rest reads on from t, with the class settled, for markers and for statements that reset.
-func (r *reading) rest(t token) {
-	for t.kind != tokEnd {
-		if t.kind == tokSemicolon {
-			t = r.head()
-			r.Resets = r.Resets || resets(&r.lex, t)
-		} else if t = r.lex.next(); t.kind == tokComment {
+// rest reads on for markers, with the class settled.
+func (r *reading) rest() {
+	for t := r.lex.next(); t.kind != tokEnd; t = r.lex.next() {
+		if t.kind == tokComment {
 			r.Marker.addComment(r.lex.textOf(t))
 		}
 	}
@@ -100,21 +94,6 @@ func (r *reading) rest(t token) {
 
 func startsQuery(l *lexer, t token) bool {
 	return l.is(t, "select") || l.is(t, "with") || l.is(t, "values") || l.is(t, "table")
-}
-
-// resets reports whether a statement that starts with t can change what a prepared statement means.
-func resets(l *lexer, t token) bool {
-	if t.kind != tokWord {
-		return t.kind == tokExecutable // dumps wrap their SET and DDL in these
-	}
-	var buf [16]byte
-	switch string(appendLower(buf[:0], l.text[t.start:min(t.end, t.start+len(buf))])) {
-	case "create", "alter", "drop", "rename", "truncate", "comment", "grant", "revoke", "reassign", "import",
-		"use", "set", "reset", "discard", "deallocate", "attach", "detach", "pragma",
-		"do": // PostgreSQL's anonymous block, the usual home of conditional DDL
-		return true
-	}
-	return false
 }
 
 // query classifies a statement whose first keyword has been read.
@@ -170,7 +149,7 @@ func (a *Analyzer) query(r *reading, first token) {
 			if l.peek().kind != tokEnd {
 				r.blame(CauseMultiple, "")
 			}
-			r.rest(t)
+			r.rest()
 			return
 		case tokEnd:
 			return

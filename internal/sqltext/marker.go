@@ -1,21 +1,29 @@
 package sqltext
 
 import (
-	"math"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
 // A Marker is what the comments of a text that start with the word "sqlcollapse" ask for.
 //
-// Off, Invalid and Strict only restrict, so they hold even without Present. That happens when the dialect is
-// Unknown and only some of its readings see the comment.
+// Off, Invalid, Strict, Local and the tags only restrict, so they hold even without Present. That happens when
+// the dialect is Unknown and only some of its readings see the comment.
 type Marker struct {
 	Present bool
 	Off     bool
 	Strict  bool // never together with Relaxed or a duration
 	Relaxed bool
-	Invalid bool // an unknown word, a bad duration, or words that contradict each other
+	Global  bool
+	Local   bool
+	Invalid bool // an unknown word, a bad duration or tag, or words that contradict each other
+	BadTag  bool // an Invalid comment speaks of a tag, so Tags may lack what was meant
+
+	// Tags are templates such as user:$1, in which each $ is followed by a number from 1 to 65535. They share no
+	// memory with the text.
+	Tags []string
 
 	// Each is -1 when not given.
 	MaxAge, StaleWhileRevalidate, StaleIfError time.Duration
@@ -38,20 +46,15 @@ func parseMarker(comment string) Marker {
 	m.Present = true
 	s = s[len(markerName):]
 	m.Invalid = s != "" && byteClass[s[0]] != spaceByte
-	for s != "" {
-		start := skip(s, 0, spaceByte)
-		end := start
-		for end < len(s) && byteClass[s[end]] != spaceByte {
-			end++
-		}
-		if !m.addWord(s[start:end]) {
+	for word := range strings.FieldsSeq(s) {
+		if !m.addWord(word) {
 			m.Invalid = true
 		}
-		s = s[end:]
 	}
 	if m.Strict && (m.Relaxed || max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) != notGiven) {
 		m.Invalid = true
 	}
+	m.BadTag = m.Invalid && strings.Contains(strings.ToLower(s), "tag")
 	return m
 }
 
@@ -64,6 +67,12 @@ func (m *Marker) addWord(word string) (ok bool) {
 		m.Strict = true
 	case equalFold(word, "relaxed"):
 		m.Relaxed = true
+	case equalFold(word, "global"):
+		m.Global = true
+	case equalFold(word, "local"):
+		m.Local = true
+	case equalFold(name, "tag") && isTagTemplate(value):
+		m.Tags = append(m.Tags, strings.Clone(value))
 	case equalFold(name, "max-age"):
 		return setDuration(&m.MaxAge, value)
 	case equalFold(name, "stale-while-revalidate"):
@@ -76,9 +85,27 @@ func (m *Marker) addWord(word string) (ok bool) {
 	return true
 }
 
+func isTagTemplate(s string) bool {
+	for i := range len(s) {
+		if s[i] == '$' && argNumber(s[i+1:skip(s, i+1, digitByte)]) == 0 {
+			return false
+		}
+	}
+	return s != ""
+}
+
+// argNumber returns the n of $n, or 0 if no server takes that many arguments.
+func argNumber(digits string) int {
+	n, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(n)
+}
+
 func setDuration(field *time.Duration, value string) (ok bool) {
-	d, ok := parseDuration(value)
-	if !ok || *field != notGiven && *field != d {
+	d, err := time.ParseDuration(strings.ToLower(value))
+	if err != nil || d < 0 || *field != notGiven && *field != d {
 		return false
 	}
 	*field = d
@@ -94,6 +121,7 @@ func (m *Marker) addComment(comment string) {
 	}
 	m.Present = true
 	m.Relaxed = m.Relaxed || o.Relaxed
+	m.Global = m.Global || o.Global
 	m.MaxAge = shorterGiven(m.MaxAge, o.MaxAge)
 	m.StaleWhileRevalidate = shorterGiven(m.StaleWhileRevalidate, o.StaleWhileRevalidate)
 	m.StaleIfError = shorterGiven(m.StaleIfError, o.StaleIfError)
@@ -111,6 +139,7 @@ func shorterGiven(a, b time.Duration) time.Duration {
 func (m *Marker) intersect(o Marker) {
 	m.Present = m.Present && o.Present
 	m.Relaxed = m.Relaxed && o.Relaxed
+	m.Global = m.Global && o.Global
 	m.MaxAge = min(m.MaxAge, o.MaxAge)
 	m.StaleWhileRevalidate = min(m.StaleWhileRevalidate, o.StaleWhileRevalidate)
 	m.StaleIfError = min(m.StaleIfError, o.StaleIfError)
@@ -121,65 +150,14 @@ func (m *Marker) intersect(o Marker) {
 func (m *Marker) addWarnings(o Marker) {
 	m.Off = m.Off || o.Off
 	m.Invalid = m.Invalid || o.Invalid
+	m.Local = m.Local || o.Local
+	m.BadTag = m.BadTag || o.BadTag
+	if !slices.Equal(m.Tags, o.Tags) {
+		m.Tags = append(m.Tags, o.Tags...)
+	}
 	m.Strict = m.Strict || o.Strict
 	if m.Strict {
 		m.Relaxed = false
 		m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError = notGiven, notGiven, notGiven
 	}
-}
-
-// parseDuration reads the unsigned durations of [time.ParseDuration], in any letter case. That function
-// would allocate, for its error and for a lower-case copy.
-func parseDuration(s string) (total time.Duration, ok bool) {
-	if s == "" || s == "0" {
-		return 0, s != ""
-	}
-	for s != "" {
-		n := skip(s, 0, digitByte)
-		whole, fraction := s[:n], ""
-		if s = s[n:]; strings.HasPrefix(s, ".") {
-			n = skip(s, 1, digitByte)
-			fraction, s = s[1:n], s[n:]
-		}
-		n = skip(s, 0, letterByte)
-		unit := durationUnit(s[:n])
-		if s = s[n:]; unit == 0 || whole == "" && fraction == "" {
-			return 0, false
-		}
-
-		var count int64
-		var part time.Duration
-		for i := range len(whole) {
-			if count > (math.MaxInt64-9)/10 {
-				return 0, false
-			}
-			count = count*10 + int64(whole[i]-'0')
-		}
-		for i := len(fraction) - 1; i >= 0; i-- {
-			part = (part + time.Duration(fraction[i]-'0')*unit) / 10
-		}
-		if room := math.MaxInt64 - total - part; room < 0 || count > int64(room/unit) {
-			return 0, false
-		}
-		total += time.Duration(count)*unit + part
-	}
-	return total, true
-}
-
-func durationUnit(s string) time.Duration {
-	switch {
-	case equalFold(s, "s"):
-		return time.Second
-	case equalFold(s, "ms"):
-		return time.Millisecond
-	case equalFold(s, "m"):
-		return time.Minute
-	case equalFold(s, "h"):
-		return time.Hour
-	case equalFold(s, "us"), equalFold(s, "\u00b5s"), equalFold(s, "\u03bcs"):
-		return time.Microsecond
-	case equalFold(s, "ns"):
-		return time.Nanosecond
-	}
-	return 0
 }

@@ -91,13 +91,3 @@ func TestMarkerByDialect(t *testing.T) {
 		}
 	}
 }
-
-func TestParseDurationAgreesWithTime(t *testing.T) {
-	for s := range strings.FieldsSeq(`0 00 0s 1 s . .s 1.s .5s 1.5h 1h30m 1h30 1m1m 250ms 3us 3µs 3μs 7ns 1.9ns 1e3s 1..s
-		0.000000001s 1.25m.5s 2562047h 2562048h 2562047h47m16.854775807s 2562047h47m16.9s 99999999999999999999ns`) {
-		want, err := time.ParseDuration(s)
-		if got, ok := parseDuration(s); got != want || ok != (err == nil) {
-			t.Errorf("%s: got %v, %v; want %v, %v", s, got, ok, want, err)
-		}
-	}
-}

@@ -30,6 +30,22 @@ func (a *Analyzer) AppendNormal(dst []byte, text string) []byte {
 	return dst
 }
 
+// AppendLoose appends a form of text that ignores comments, white space, semicolons, the quotes of names, and
+// letter case outside strings. Texts with one normal form have one loose form, and so may texts that differ.
+func (a *Analyzer) AppendLoose(dst []byte, text string) []byte {
+	l := lexer{text: text, dialect: max(a.dialect, Postgres)}
+	for t := l.nextCode(); t.kind != tokEnd; t = l.nextCode() {
+		switch t.kind {
+		case tokSemicolon:
+		case tokString:
+			dst = append(dst, l.textOf(t)...)
+		default:
+			dst = appendLower(dst, l.textOf(unquote(t)))
+		}
+	}
+	return dst
+}
+
 func appendRaw(dst []byte, text string) []byte {
 	return append(binary.AppendUvarint(append(dst, normalRaw), uint64(len(text))), text...)
 }

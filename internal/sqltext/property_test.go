@@ -2,6 +2,7 @@ package sqltext
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -124,7 +125,7 @@ func checkText(t *testing.T, text string) {
 	var pg reading
 	a.read(&pg, text, Postgres)
 	got, want := a.Analyze(text), a.reconcile(&pg)
-	if got.Word, want.Word = "", ""; got != want {
+	if got.Word, want.Word = "", ""; !reflect.DeepEqual(got, want) {
 		t.Errorf("%q: one reading gives %+v, three give %+v", text, got, want)
 	}
 }

@@ -52,10 +52,10 @@ type Statement struct {
 	// empty if there is none, or if it might be part of a literal or a comment.
 	Word string
 
-	// Resets reports that some statement in the text can change what a prepared statement means.
-	Resets bool
-
 	Marker Marker
+
+	// Session lists, in order, what the statements of the text do to their connection.
+	Session []SessionStep
 }
 
 // An Analyzer reads the texts of one database. It is immutable, and so safe for concurrent use.
@@ -81,7 +81,7 @@ func NewAnalyzer(d Dialect, readOnlyFuncs []string) (*Analyzer, error) {
 
 func (a *Analyzer) mayBe(d Dialect) bool { return a.dialect == d || a.dialect == Unknown }
 
-// Analyze classifies text and finds its marker. It does not allocate.
+// Analyze classifies text and finds its marker. It does not allocate for an ordinary read or write.
 func (a *Analyzer) Analyze(text string) Statement {
 	var r reading
 	if a.dialect != Unknown {
@@ -103,17 +103,15 @@ func (a *Analyzer) reconcile(pg *reading) Statement {
 	all := [...]*reading{pg, &my, &lite}
 
 	worst := pg
-	var resets, query, lexed bool
+	var query, lexed bool
 	for _, r := range all {
 		if causeRank[r.Cause] > causeRank[worst.Cause] {
 			worst = r
 		}
-		resets = resets || r.Resets
 		query = query || r.Cause != CauseNotQuery
 		lexed = lexed || !r.lex.unterminated
 	}
 	s := worst.Statement
-	s.Resets = resets
 
 	if s.Cause == CauseNotQuery && query {
 		// Callers keep quiet about writes, but this may be a query that only lacks its dialect.
@@ -131,9 +129,10 @@ func (a *Analyzer) reconcile(pg *reading) Statement {
 		case lexed && r.lex.unterminated:
 			warned.addWarnings(r.Marker)
 		case first:
-			s.Marker, first = r.Marker, false
+			s.Marker, s.Session, first = r.Marker, r.Session, false
 		default:
 			s.Marker.intersect(r.Marker)
+			s.Session = mergeSteps(s.Session, r.Session)
 		}
 	}
 	s.Marker.addWarnings(warned)

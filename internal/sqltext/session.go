@@ -1,0 +1,278 @@
+package sqltext
+
+import (
+	"slices"
+	"strings"
+)
+
+// A SessionKind is a way in which a statement changes its connection.
+type SessionKind uint8
+
+const (
+	SessionBegin        SessionKind = iota + 1
+	SessionCommit                   // of the whole transaction
+	SessionRollback                 // likewise: ROLLBACK TO is no step
+	SessionSavepoint                // with its name
+	SessionRelease                  // with the savepoint's name
+	SessionManualCommit             // SET autocommit = 0, or to anything that is not plainly true
+	SessionAutoCommit               // SET autocommit = 1
+	SessionSet                      // with the setting, for longer than the transaction
+	SessionReset                    // with the setting, "all" for RESET ALL, or "*" for DISCARD ALL
+)
+
+// A SessionStep is one change to a connection.
+type SessionStep struct {
+	Kind SessionKind
+
+	// Name is in lower case and shares no memory with the text. It is empty if it is not plain, and for what has
+	// no setting's name: USE, ATTACH, a MySQL @variable.
+	Name string
+}
+
+// mergeSteps joins two readings of a text. If they differ, it believes only the steps that leave something behind.
+func mergeSteps(a, b []SessionStep) []SessionStep {
+	if slices.Equal(a, b) {
+		return a
+	}
+	return slices.DeleteFunc(slices.Concat(a, b), func(s SessionStep) bool {
+		return s.Kind == SessionCommit || s.Kind == SessionRelease || s.Kind == SessionAutoCommit || s.Kind == SessionReset ||
+			s.Kind == SessionRollback
+	})
+}
+
+// isLoneWrite spares a bulk INSERT the search for steps.
+func isLoneWrite(l *lexer, first token) bool {
+	return l.is(first, "insert") && !strings.Contains(strings.TrimRight(l.text, "; \t\r\n"), ";") &&
+		!strings.Contains(l.text, "set_config") && !strings.Contains(l.text, "SET_CONFIG")
+}
+
+type sessionParser struct {
+	parser
+	analyzer *Analyzer
+	steps    []SessionStep
+	blocks   int // BEGIN … END blocks open in a routine that is being defined, and so does not run
+}
+
+func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
+	p := sessionParser{parser: newParser(l.text, l.dialect), analyzer: a}
+	for p.tok.kind != tokEnd {
+		switch {
+		case p.takeKind(tokSemicolon), p.takeKind(tokStray):
+		case p.blocks > 0, p.sees("create", "alter"):
+			p.definition()
+		default:
+			p.statement()
+			for !p.atEnd() {
+				p.skip()
+			}
+		}
+	}
+	l.reread += p.reread
+	return p.steps
+}
+
+func (p *sessionParser) add(kind SessionKind, name string) {
+	p.steps = append(p.steps, SessionStep{kind, name})
+}
+
+// definition skips to the next semicolon, and counts the blocks of a trigger, function, procedure or event.
+func (p *sessionParser) definition() {
+	routine := p.blocks > 0
+	if routine && p.take("end") && !p.sees("if", "case", "loop", "while", "repeat", "for") {
+		p.blocks--
+	}
+	for depth, prev := 0, tokEnd; !p.atEnd(); p.advance() {
+		switch {
+		case p.tok.kind == tokOpen:
+			depth++
+		case p.tok.kind == tokClose:
+			depth--
+		case depth > 0, prev == tokDot:
+		case p.sees("trigger", "function", "procedure", "event"):
+			routine = true
+		case routine && p.sees("begin") && !p.is(p.peek(), "end") && (p.blocks == 0 || p.analyzer.mayBe(MySQL)):
+			p.blocks++
+		}
+		prev = p.tok.kind
+	}
+}
+
+// statement reads as much of a statement as tells what it does.
+func (p *sessionParser) statement() {
+	head := p.tok
+	if head.kind == tokExecutable {
+		p.add(SessionSet, "") // dumps wrap their SET in these
+	}
+	if !p.takeKind(tokWord) {
+		return
+	}
+	var buf [16]byte
+	switch string(p.short(&buf, head)) {
+	case "begin":
+		if p.take("not") && p.take("atomic") { // MariaDB's block, which runs at once
+			return
+		}
+		if p.atEnd() || p.sees("transaction", "work", "isolation", "read", "deferrable", "deferred", "immediate",
+			"exclusive", "concurrent", "priority", "pessimistic", "optimistic", "as") {
+			p.add(SessionBegin, "")
+		}
+	case "start":
+		if p.sees("transaction") {
+			p.add(SessionBegin, "")
+		}
+	case "xa":
+		if p.sees("start", "begin") {
+			p.add(SessionBegin, "")
+		} else if p.sees("commit") {
+			p.add(SessionCommit, "")
+		} else if p.sees("rollback") {
+			p.add(SessionRollback, "")
+		}
+	case "end":
+		if p.analyzer.dialect != MySQL {
+			p.finish(SessionCommit)
+		}
+	case "commit":
+		p.finish(SessionCommit)
+	case "rollback", "abort":
+		p.finish(SessionRollback)
+	case "prepare":
+		if p.take("transaction") && p.tok.kind == tokString {
+			p.add(SessionRollback, "") // the connection no longer sees the work
+		}
+	case "savepoint":
+		p.add(SessionSavepoint, p.name())
+	case "release":
+		p.take("savepoint")
+		if name := p.name(); name != "" {
+			p.add(SessionRelease, name)
+		}
+	case "set":
+		p.set()
+	case "reset":
+		if name := p.setting(); name != "" {
+			p.add(SessionReset, name)
+		}
+	case "discard":
+		if p.sees("all") {
+			p.add(SessionReset, "*")
+		}
+	case "use", "attach", "detach":
+		p.add(SessionSet, "")
+	case "pragma":
+		p.pragma()
+	}
+}
+
+// finish reads what follows COMMIT or ROLLBACK.
+func (p *sessionParser) finish(kind SessionKind) {
+	p.take("transaction", "work")
+	if !p.atEnd() && !p.sees("and", "no", "release") { // TO a savepoint, PREPARED, END IF
+		return
+	}
+	if p.add(kind, ""); p.take("and") && p.sees("chain") {
+		p.add(SessionBegin, "")
+	}
+}
+
+func (p *sessionParser) set() {
+	a := p.analyzer
+	if p.take("transaction", "constraints", "statement") || a.dialect == Postgres && p.take("local") {
+		return
+	}
+	for p.assignment(); !p.atEnd(); {
+		// MySQL sets several at once, where PostgreSQL has a list of values.
+		if a.mayBe(MySQL) && p.takeKind(tokComma) && (a.dialect == MySQL || !isName(p.tok) || p.peek().kind == tokSymbol ||
+			p.sees("session", "local", "global")) && p.tok.kind != tokString {
+			p.assignment()
+		} else if !p.atEnd() {
+			p.skipList()
+		}
+	}
+}
+
+func (p *sessionParser) assignment() {
+	sigils := 0
+	for p.at(p.tok.start) == '@' && p.tok.end == p.tok.start+1 {
+		p.advance()
+		sigils++
+	}
+	if sigils == 1 {
+		p.add(SessionSet, "")
+		return
+	}
+	if p.take("global", "persist", "persist_only") {
+		return
+	}
+	p.take("session", "local")
+	name := p.setting()
+	if sigils > 0 {
+		name = strings.TrimPrefix(strings.TrimPrefix(name, "session."), "local.")
+	}
+	_ = p.take("to") || p.takeKind(tokVariable) || p.takeSymbol('=')
+	switch next := p.peek().kind; {
+	case name == "autocommit" && p.isTrue(p.tok) && (next == tokEnd || next == tokSemicolon || next == tokComma):
+		p.add(SessionAutoCommit, "")
+	case name == "autocommit":
+		p.add(SessionManualCommit, "")
+	case p.analyzer.dialect == Postgres && name != "" && (p.sees("default") || name == "role" && p.sees("none")):
+		p.add(SessionReset, name)
+	default:
+		p.add(SessionSet, name)
+	}
+}
+
+// questions are the pragmas whose argument sets nothing.
+var questions = []string{
+	"foreign_key_check", "foreign_key_list", "incremental_vacuum", "index_info", "index_list", "index_xinfo",
+	"integrity_check", "optimize", "quick_check", "table_info", "table_list", "table_xinfo", "wal_checkpoint",
+}
+
+func (p *sessionParser) pragma() {
+	name := p.name()
+	if name = name[strings.LastIndexByte(name, '.')+1:]; !p.atEnd() && !slices.Contains(questions, name) {
+		p.add(SessionSet, name)
+	}
+}
+
+// skipList skips a token or, from an opening parenthesis, all up to the closing one.
+func (p *sessionParser) skipList() {
+	for depth := 0; !p.atEnd(); {
+		switch p.tok.kind {
+		case tokOpen:
+			depth++
+		case tokClose:
+			depth--
+		}
+		if p.advance(); depth <= 0 {
+			return
+		}
+	}
+}
+
+// skip skips a token, or a call of set_config, which is a step unless its third argument is plainly true.
+func (p *sessionParser) skip() {
+	called := p.analyzer.mayBe(Postgres) && isName(p.tok) && equalFold(p.textOf(unquote(p.tok)), "set_config")
+	if p.advance(); !called || !p.takeKind(tokOpen) {
+		return
+	}
+	name := ""
+	if t, ok := p.operand(); ok && p.tok.kind == tokComma {
+		name = p.content(t)
+		if t.kind != tokString {
+			name = ""
+		}
+	}
+	start := p.tok.start
+	for commas := 0; commas < 2 && !p.atEnd() && p.tok.kind != tokClose; p.skipList() {
+		if p.tok.kind == tokComma {
+			commas++
+		}
+	}
+	if strings.Contains(strings.ToLower(p.text[start:p.tok.start]), "set_config") {
+		p.add(SessionSet, "") // a call inside this one
+	}
+	if t, ok := p.operand(); !ok || p.tok.kind != tokClose || !p.isTrue(t) {
+		p.add(SessionSet, name)
+	}
+}
