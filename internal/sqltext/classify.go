@@ -7,6 +7,7 @@ type reading struct {
 	Statement
 	wordAt token // where Word was cut from the text; zero if it is a constant
 	lex    lexer
+	trail  trail
 }
 
 // causeRank decides which of several causes is reported. A write outranks whatever else is wrong with it,
@@ -45,29 +46,26 @@ func (a *Analyzer) read(r *reading, text string, d Dialect) {
 	r.lex.text, r.lex.dialect = text, d
 	r.Marker = noMarker
 
-	switch first := r.head(); {
+	first := r.head()
+	switch {
 	case startsQuery(&r.lex, first):
 		a.query(r, first)
 	case first.kind == tokWord:
 		r.blameText(CauseNotQuery, first)
-		r.Resets = resets(&r.lex, first)
-		// A bulk INSERT need not be lexed if it cannot hold a marker or a second statement.
-		if r.Marker.Present || mayHoldMore(text[first.end:]) {
-			r.rest(first)
+		// A bulk INSERT need not be lexed if it cannot hold a comment.
+		if s := text[first.end:]; strings.Contains(s, "/*") || strings.Contains(s, "--") || strings.Contains(s, "#") {
+			r.rest()
 		}
 	default:
 		r.blame(CauseNotQuery, "")
-		r.Resets = resets(&r.lex, first)
-		r.rest(first)
+		r.rest()
 	}
 	if r.Cause != CauseNotQuery && strings.IndexByte(text, 0) >= 0 {
 		r.blame(CauseSyntax, "")
 	}
-}
-
-func mayHoldMore(s string) bool {
-	s = strings.TrimSuffix(trimTrailingSpace(s), ";")
-	return strings.Contains(s, ";") || strings.Contains(s, "/*") || strings.Contains(s, "--") || strings.Contains(s, "#")
+	if r.Class == Unsafe && !isLoneWrite(&r.lex, first) {
+		r.Session = a.sessionSteps(&r.lex)
+	}
 }
 
 // head returns the token that tells what kind of statement comes next.
@@ -85,13 +83,10 @@ func (r *reading) head() token {
 	}
 }
 
-// rest reads on from t, with the class settled, for markers and for statements that reset.
-func (r *reading) rest(t token) {
-	for t.kind != tokEnd {
-		if t.kind == tokSemicolon {
-			t = r.head()
-			r.Resets = r.Resets || resets(&r.lex, t)
-		} else if t = r.lex.next(); t.kind == tokComment {
+// rest reads on for markers, with the class settled.
+func (r *reading) rest() {
+	for t := r.lex.next(); t.kind != tokEnd; t = r.lex.next() {
+		if t.kind == tokComment {
 			r.Marker.addComment(r.lex.textOf(t))
 		}
 	}
@@ -101,56 +96,43 @@ func startsQuery(l *lexer, t token) bool {
 	return l.is(t, "select") || l.is(t, "with") || l.is(t, "values") || l.is(t, "table")
 }
 
-// resets reports whether a statement that starts with t can change what a prepared statement means.
-func resets(l *lexer, t token) bool {
-	if t.kind != tokWord {
-		return t.kind == tokExecutable // dumps wrap their SET and DDL in these
-	}
-	var buf [16]byte
-	switch string(appendLower(buf[:0], l.text[t.start:min(t.end, t.start+len(buf))])) {
-	case "create", "alter", "drop", "rename", "truncate", "comment", "grant", "revoke", "reassign", "import",
-		"use", "set", "reset", "discard", "deallocate", "attach", "detach", "pragma",
-		"do": // PostgreSQL's anonymous block, the usual home of conditional DDL
-		return true
-	}
-	return false
-}
-
 // query classifies a statement whose first keyword has been read.
 func (a *Analyzer) query(r *reading, first token) {
-	l := &r.lex
-	pragmas := a.dialect == SQLite || a.dialect == Unknown
+	l, tr := &r.lex, &r.trail
 	with := l.is(first, "with")
-	var parens parenStack
-	p1, p2, p3 := first, token{}, token{} // the tokens before t, nearest first
+	tr.add(first)
 	for {
-		t := l.next()
+		t, prev := l.next(), tr.back(0).kind
 		switch t.kind {
 		case tokWord:
 			word := l.textOf(t)
-			if p1.kind == tokDot || p1.kind == tokAs {
+			if prev == tokDot || prev == tokAs {
 				t.kind = tokName
 			} else if len(word) == 2 && word[0]|0x20 == 'a' && word[1]|0x20 == 's' {
 				t.kind = tokAs
-			} else if mayDeny(word) {
-				r.keyword(t, p1, p2, with)
+			} else if mayMatter(word) {
+				a.keyword(r, t, with)
 			}
-			if pragmas && hasPrefixFold(word, "pragma_") {
-				r.blameText(CauseDeniedFunc, t)
+			if prev == tokDot || word[0]|0x20 == 'p' {
+				a.bareCall(r, t)
 			}
-		case tokQuoted:
-			if pragmas && hasPrefixFold(l.text[t.start+1:t.end], "pragma_") {
-				l.forked = true
-				r.blameText(CauseDeniedFunc, unquote(t))
+		case tokString, tokQuoted:
+			// Under ANSI_QUOTES, which Oracle mode includes, MySQL too takes "x" for a name.
+			if t.kind == tokQuoted || l.text[t.start] == '"' {
+				t.kind = tokQuoted
+				a.bareCall(r, t)
+				r.escapedName(t)
 			}
 		case tokOpen:
-			parens.push(l.is(p1, "on") && l.is(p2, "distinct"))
-			if isName(p1) {
-				a.call(r, p1, p2, p3)
+			if isName(tr.back(0)) {
+				a.call(r)
 			}
+			tr.open(l)
 		case tokClose:
-			if parens.pop() {
-				t.kind = tokCloseDistinct
+			t.kind = tr.close()
+		case tokSymbol:
+			if l.isSymbol(t, '[') {
+				tr.grouping &^= 1 // its commas are not those of GROUP BY
 			}
 		case tokComment:
 			r.Marker.addComment(l.textOf(t))
@@ -167,31 +149,11 @@ func (a *Analyzer) query(r *reading, first token) {
 			if l.peek().kind != tokEnd {
 				r.blame(CauseMultiple, "")
 			}
-			r.rest(t)
+			r.rest()
 			return
 		case tokEnd:
 			return
 		}
-		p1, p2, p3 = t, p1, p2
+		tr.add(t)
 	}
-}
-
-// A parenStack remembers which open parentheses belong to DISTINCT ON, one bit for each.
-type parenStack struct {
-	bits uint64
-	lost bool // a set bit fell off the end, so any parenthesis may be that one
-}
-
-func (s *parenStack) push(distinct bool) {
-	s.lost = s.lost || s.bits>>63 != 0
-	s.bits <<= 1
-	if distinct {
-		s.bits |= 1
-	}
-}
-
-func (s *parenStack) pop() (distinct bool) {
-	distinct = s.bits&1 != 0 || s.lost
-	s.bits >>= 1
-	return distinct
 }

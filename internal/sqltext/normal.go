@@ -23,8 +23,24 @@ func (a *Analyzer) AppendNormal(dst []byte, text string) []byte {
 		return appendRaw(dst, text)
 	}
 	for _, d := range dialects {
-		if a.dialect == d || a.dialect == Unknown {
+		if a.mayBe(d) {
 			dst = appendReading(append(dst, byte(d)), &lexer{text: text, dialect: d})
+		}
+	}
+	return dst
+}
+
+// AppendLoose appends a form of text that ignores comments, white space, semicolons, the quotes of names, and
+// letter case outside strings. Texts with one normal form have one loose form, and so may texts that differ.
+func (a *Analyzer) AppendLoose(dst []byte, text string) []byte {
+	l := lexer{text: text, dialect: max(a.dialect, Postgres)}
+	for t := l.nextCode(); t.kind != tokEnd; t = l.nextCode() {
+		switch t.kind {
+		case tokSemicolon:
+		case tokString:
+			dst = append(dst, l.textOf(t)...)
+		default:
+			dst = appendLower(dst, l.textOf(unquote(t)))
 		}
 	}
 	return dst
