@@ -25,13 +25,13 @@ type query struct {
 func (q query) run(ctx context.Context) (driver.Rows, error) {
 	cn, c := q.conn, q.conn.connector
 	c.warnOfOuterLimit()
-	mark, marked := c.engine.Mark(ctx, q.text)
+	mark, marked := c.engine.MarkOf(ctx, q.text)
 	if !marked {
 		rows, _, err := q.Execute(ctx, engine.Execution{})
 		return rows, err
 	}
 	onHeap := q // only a marked query pays for the allocation
-	rows, err := c.engine.Query(ctx, engine.Request[driver.Rows]{
+	rows, err := c.engine.Do(ctx, engine.Request[driver.Rows]{
 		Text:     q.text,
 		Mark:     mark,
 		Query:    &onHeap,

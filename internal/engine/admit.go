@@ -9,7 +9,7 @@ import (
 // admit reports whether the call's text, marks and scope let it be shared. If so it sets its scope and freshness,
 // and if not the reason in its event.
 func (c *call[R]) admit(ctx context.Context) bool {
-	mark := &c.Request.Mark
+	mark := &c.Mark
 	if c.Checkout != nil && marksOf(c.Checkout).bypass && mark.mode != ModeOff {
 		return c.refuse(ReasonBypass, "")
 	}
@@ -55,7 +55,7 @@ func (m *Mark) obstacle(t *sqltext.Text, pinned bool) (_ Reason, detail string) 
 // refuse notes why the call has to run alone, and returns false.
 func (c *call[R]) refuse(reason Reason, detail string) bool {
 	c.event.Reason, c.event.Detail = reason, detail
-	if c.Request.Mark.asked {
+	if c.Mark.asked {
 		c.Warnings.ranAlone(c.Text, reason, detail)
 	}
 	return false

@@ -2,7 +2,7 @@
 // result must be, waits for flights, keeps results and reports what happened.
 //
 // It knows no database API. A front end hands it each query as a [Request], and does the database work behind the
-// interfaces in backend.go. R is the front end's type of rows. Start reading at [Engine.Query].
+// interfaces in backend.go. R is the front end's type of rows. Start reading at [Engine.Do].
 package engine
 
 import (
@@ -114,8 +114,8 @@ type call[R any] struct {
 	began    time.Duration // set only for an audience
 }
 
-// Query answers a query for which [Engine.Mark] has returned a mark.
-func (e *Engine[R]) Query(ctx context.Context, req Request[R]) (rows R, err error) {
+// Do answers a query for which [Engine.MarkOf] has returned a mark.
+func (e *Engine[R]) Do(ctx context.Context, req Request[R]) (rows R, err error) {
 	c := call[R]{Engine: e, Request: req}
 	c.begin()
 	switch {

@@ -80,8 +80,8 @@ type Mark struct {
 	asked bool // the application marked it, and not only the mode
 }
 
-// Mark reports false for a query that the front end should send as the bare driver would, without more ado.
-func (e *Engine[R]) Mark(ctx context.Context, t *sqltext.Text) (Mark, bool) {
+// MarkOf reports false for a query that the front end should send as the bare driver would, without more ado.
+func (e *Engine[R]) MarkOf(ctx context.Context, t *sqltext.Text) (Mark, bool) {
 	m := Mark{marks: marksOf(ctx), mode: e.Mode()}
 	m.asked = m.allow || t.Marker.Present || e.cfg.Match != nil && e.cfg.Match(t.SQL)
 	return m, m.asked || m.bypass || m.mode == ModeAll || m.mode == ModeObserve
@@ -89,7 +89,7 @@ func (e *Engine[R]) Mark(ctx context.Context, t *sqltext.Text) (Mark, bool) {
 
 // MayShare reports whether a query of t under ctx could be shared, as far as can be told without its arguments.
 func (e *Engine[R]) MayShare(ctx context.Context, t *sqltext.Text) bool {
-	m, marked := e.Mark(ctx, t)
+	m, marked := e.MarkOf(ctx, t)
 	reason, _ := m.obstacle(t, false)
 	return marked && reason == "" && m.mode != ModeObserve
 }
