@@ -31,7 +31,7 @@ var _ interface {
 type conn struct {
 	connector *Connector
 	seat      connpool.Seat
-	checkout  context.Context // that database/sql took the conn with
+	checkout  context.Context // that database/sql took the conn with, if that is known
 	pin       *pin            // made for the first lease, since most waiters never need one
 	broken    bool
 }
@@ -122,7 +122,7 @@ func (cn *conn) otherCheckout(ctx context.Context) context.Context {
 
 // sameContext is cautious, because comparing two contexts can panic.
 func sameContext(a, b context.Context) bool {
-	return (reflect.TypeOf(a).Kind() == reflect.Pointer || a == context.Background()) && a == b
+	return (reflect.TypeOf(a).Kind() == reflect.Pointer || a == context.Background() || reflect.ValueOf(a).Comparable()) && a == b
 }
 
 // sessionContext returns the context for dialling and resetting. The bare driver would have done that at the

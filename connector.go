@@ -88,7 +88,9 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 // Connect returns a virtual connection, which costs no I/O. It is for database/sql.
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	cn := c.newConn()
-	cn.checkout = ctx
+	if !bare.ForNobody(ctx) {
+		cn.checkout = ctx
+	}
 	return cn, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,9 +16,14 @@ import (
 
 var modeObserve = sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}
 
-// answerBySession makes the rows depend on nothing but the tenant that a hook has set.
-func (r *rig) answerBySession() {
-	r.hookSessions()
+// answerBySession makes the rows depend on nothing but a tenant that reaches the connection behind the context's back.
+func (r *rig) answerBySession() (setTenant func(string)) {
+	var tenant atomic.Value
+	r.fake.OnReset = func(_ context.Context, c *fakedb.Conn) error {
+		c.Session = tenant.Load()
+		return nil
+	}
+	r.fake.OnConnect = r.fake.OnReset
 	r.fake.Handle = func(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
 		if call.Exec {
 			return nil, nil
@@ -25,6 +31,7 @@ func (r *rig) answerBySession() {
 		session, _ := call.Conn.Session.(string)
 		return fakedb.Row(int64(0), int64(0), "", "", session, ""), r.gate.Wait(ctx)
 	}
+	return func(name string) { tenant.Store(name) }
 }
 
 type findings struct{ shareable, diverged, inconclusive int64 }
@@ -80,12 +87,12 @@ func TestObserveFindsAForgottenScope(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachSetup(t, resetFlavors, func(t *testing.T, s setup) {
 				r, events := s.openLogged(t, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve, Scope: tc.scope})
-				r.answerBySession()
+				setTenant := r.answerBySession()
 				noError(t, errOf(r.Exec("DELETE FROM t"))) // a write that is over explains nothing
-				replies := r.finish(
-					r.askMany(inSession(unmarked, "acme"), 1, slowRead),
-					r.askMany(inSession(unmarked, "globex"), 1, slowRead),
-				)
+				setTenant("acme")
+				first := r.askMany(inSession(unmarked, "acme"), 1, slowRead)
+				setTenant("globex")
+				replies := r.finish(first, r.askMany(inSession(unmarked, "globex"), 1, slowRead))
 				wantEqual(t, "whose rows", replies[0].session+" "+replies[1].session, "acme globex")
 				wantFindings(t, r, events, tc.want)
 			})
@@ -115,11 +122,12 @@ func TestTwinsThatDifferBesideAWriteAreInconclusive(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, events := setup{}.openLogged(t, modeObserve)
-			r.answerBySession()
+			setTenant := r.answerBySession()
 			during := write(r)
-			first := r.askMany(inSession(unmarked, "acme"), 1, slowRead)
+			first := r.askMany(unmarked, 1, slowRead)
 			during()
-			r.finish(first, r.askMany(inSession(unmarked, "globex"), 1, slowRead))
+			setTenant("globex")
+			r.finish(first, r.askMany(unmarked, 1, slowRead))
 			wantFindings(t, r, events, findings{shareable: 1, inconclusive: 1})
 		})
 	}

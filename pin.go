@@ -55,7 +55,7 @@ func (p *pin) open(ctx context.Context, x engine.Execution, prepares bool, op fu
 		return true, err
 	}
 	if x.Progress != nil {
-		x.Progress.Sending()
+		_ = x.Progress.Sending() // only a shared execution is ever stopped
 	}
 	if err = op(p); badConn(err) && ctx.Err() == nil {
 		pool.Doubt()
@@ -70,16 +70,11 @@ func (p *pin) tryForMany(ctx context.Context, x engine.Execution, op func(*pin) 
 	returned := false
 	defer p.discardUnless(&returned)
 	for {
-		broken := false
-		if err = p.lease.Ready(x.Session, false); err != nil {
-			noConn = true
-		} else if p.conn().Session.InTransaction() {
-			noConn, err = false, engine.ErrAgain
-		} else if broken = !x.Progress.Sending(); broken {
-			noConn, err = false, engine.ErrAgain
-		} else if noConn, err = false, ctx.Err(); err == nil {
-			err = op(p)
+		err = p.lease.Ready(x.Session, false)
+		if noConn = err != nil; !noConn {
+			err = p.try(ctx, x, op)
 		}
+		broken := err == engine.ErrWrongSession
 		if badConn(err) {
 			p.shelveStmts()
 			if broken = true; ctx.Err() != nil {
@@ -96,6 +91,19 @@ func (p *pin) tryForMany(ctx context.Context, x engine.Execution, op func(*pin) 
 		returned = true
 		return noConn, err
 	}
+}
+
+func (p *pin) try(ctx context.Context, x engine.Execution, op func(*pin) error) error {
+	if p.conn().Session.InTransaction() {
+		return engine.ErrAgain
+	}
+	if err := x.Progress.Sending(); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return op(p)
 }
 
 // discardUnless is deferred around driver code whose panic must not cost the pool a place.

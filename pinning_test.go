@@ -86,7 +86,7 @@ func TestConnSharesUntilItRunsSomethingAlone(t *testing.T) {
 				return err
 			}
 			return stmt.Close()
-		}, false},
+		}, true},
 		"lone query": {func(c *sql.Conn) error { return replyOf(c.QueryRowContext(unmarked, fastRead)).err }, true},
 		"Exec":       {func(c *sql.Conn) error { return errOf(c.ExecContext(unmarked, "SET ROLE reader")) }, true},
 		"transaction": {func(c *sql.Conn) error {
@@ -102,7 +102,7 @@ func TestConnSharesUntilItRunsSomethingAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachSetup(t, allFlavors, func(t *testing.T, s setup) {
-				r := s.open(t, sqlcollapse.Config{Defaults: []sqlcollapse.Option{sqlcollapse.Relaxed()}})
+				r := s.open(t, sqlcollapse.Config{Dialect: sqlcollapse.DialectPostgres, Defaults: []sqlcollapse.Option{sqlcollapse.Relaxed()}})
 				conn := r.checkOut(unmarked)
 				wantEqual(t, "dials for db.Conn", r.fake.Counts().Dials, 0)
 				noError(t, c.first(conn))
@@ -111,7 +111,9 @@ func TestConnSharesUntilItRunsSomethingAlone(t *testing.T) {
 				pooled := r.askMany(allowed, 1, slowRead)
 				replies := r.finish(launch(1, func(int) reply { return replyOf(conn.QueryRowContext(allowed, slowRead)) }), pooled)
 				wantEqual(t, "ran alone", runsOf(replies) == 2, c.pins)
-				wantEqual(t, "connection", replies[0].conn, 1)
+				if c.pins {
+					wantEqual(t, "connection", replies[0].conn, 1)
+				}
 
 				noError(t, conn.Close())
 				wantEqual(t, "leases", r.connector.Stats().Pool.InUse, 0)

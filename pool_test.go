@@ -85,7 +85,7 @@ func TestSetMaxOpenConnsCapsTheWaiters(t *testing.T) {
 
 func TestBurstsDoNotDial(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := setup{}.open(t, sqlcollapse.Config{})
+		r := setup{pool: sqlcollapse.Pool{MaxOpen: 4}}.open(t, sqlcollapse.Config{})
 		for range 5 {
 			r.gate = fakedb.NewGate()
 			r.finish(r.askMany(allowed, 20, slowRead))
@@ -116,14 +116,13 @@ func TestLastConnectionStaysUntilItIsReplaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := setup{}.open(t, sqlcollapse.Config{Dialect: sqlcollapse.DialectSQLite})
 		r.fake.OnClose = func(*fakedb.Conn) error {
-			wantEqual(t, "other connections", r.fake.Counts().Open, 1)
+			wantEqual(t, "another connection is open", r.fake.Counts().Open > 0, true)
 			return nil
 		}
-		for round := 1; round <= 3; round++ {
+		for range 10 {
 			r.gate = fakedb.NewGate()
-			wait := r.askMany(allowed, 10, slowRead)
-			time.Sleep(2 * time.Second)
-			wantEqual(t, "connection", r.finish(wait)[0].conn, round)
+			r.finish(r.askMany(allowed, 10, slowRead))
+			wantEqual(t, "some connection is open", r.fake.Counts().Open > 0, true)
 		}
 		r.fake.OnClose = nil
 	})

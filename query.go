@@ -120,7 +120,7 @@ func (q *query) Connect(ctx context.Context, x engine.Execution) error {
 type unwatched struct{}
 
 func (unwatched) Connecting(bool) {}
-func (unwatched) Sending() bool   { return true }
+func (unwatched) Sending() error  { return nil }
 
 // Detach returns a query on a virtual connection of its own, which takes its real one from the same seat.
 func (q *query) Detach() engine.Query[driver.Rows] {

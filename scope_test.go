@@ -92,6 +92,7 @@ func TestCheckoutContextStandsBehindTheStatements(t *testing.T) {
 	for name, cfg := range map[string]sqlcollapse.Config{"Config.Scope": {Scope: sessionOf}, "WithScope": {}} {
 		t.Run(name, func(t *testing.T) {
 			eachSetup(t, fullFlavor, func(t *testing.T, s setup) {
+				cfg.Dialect = sqlcollapse.DialectPostgres
 				r := s.open(t, cfg)
 				r.hookSessions()
 				tenants := []string{"a", "b", "a", "b"}
@@ -122,7 +123,7 @@ func TestCheckoutCanKeepAStatementAlone(t *testing.T) {
 		"Bypass":        sqlcollapse.Bypass(unmarked),
 	} {
 		inBubble(t, name, func(t *testing.T) {
-			r := setup{}.open(t, sqlcollapse.Config{})
+			r := setup{}.open(t, sqlcollapse.Config{Dialect: sqlcollapse.DialectPostgres})
 			ctx := sqlcollapse.WithScope(allowed, "a")
 			conns := []*sql.Conn{r.checkOut(checkout), r.checkOut(checkout)}
 			replies := r.finish(r.askMany(ctx, 1, slowRead),

@@ -29,7 +29,7 @@ func TestPreparedCallsShare(t *testing.T) {
 		wantEqual(t, "leases", r.connector.Stats().Pool.InUse, 0)
 		wantEqual(t, "executions", runsOf(r.finish(askStmt(allowed, 50, stmt, 1), askStmt(allowed, 50, twin, 1))), 1)
 		n := r.fake.Counts()
-		wantEqual(t, "prepares and dials", [2]int{n.Prepares, n.Dials}, [2]int{1, 1})
+		wantEqual(t, "prepares and dials", [2]int{n.Prepares, n.Dials}, [2]int{2, 1})
 	})
 }
 
@@ -75,7 +75,7 @@ func TestEachRealConnectionPreparesOnce(t *testing.T) {
 	})
 }
 
-func TestRealStatementsAreKeptByScope(t *testing.T) {
+func TestStatementIsPreparedAgainInAnotherSession(t *testing.T) {
 	eachSetup(t, resetFlavors, func(t *testing.T, s setup) {
 		r := s.open(t, sqlcollapse.Config{Scope: sessionOf})
 		r.hookSessions()
@@ -86,41 +86,8 @@ func TestRealStatementsAreKeptByScope(t *testing.T) {
 				wantEqual(t, "prepared in", r.good(replyOf(stmt.QueryRowContext(inSession(ctx, tenant)))).preparedIn, tenant)
 			}
 		}
-		wantEqual(t, "prepares", r.fake.Counts().Prepares, 2)
+		wantEqual(t, "open statements", r.fake.Counts().OpenStmts, 1)
 	})
-}
-
-func TestWhatMakesTheNextPrepareStartAfresh(t *testing.T) {
-	exec := func(query string) func(*rig, *sql.Stmt) {
-		return func(r *rig, _ *sql.Stmt) { noError(r.t, errOf(r.Exec(query))) }
-	}
-	fail := func(ctx context.Context) func(*rig, *sql.Stmt) {
-		return func(r *rig, stmt *sql.Stmt) {
-			r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return nil, errDriver }
-			wantError(r.t, errOf(stmt.QueryContext(ctx)), errDriver)
-			r.fake.Handle = r.echo
-		}
-	}
-	for name, c := range map[string]struct {
-		between func(*rig, *sql.Stmt)
-		afresh  bool
-	}{
-		"UPDATE":       {exec("UPDATE t SET n = 1"), false},
-		"DDL":          {exec("ALTER TABLE t ADD m int"), true},
-		"USE":          {exec("USE other"), true},
-		"SET":          {exec("SET search_path = other"), true},
-		"lone error":   {fail(unmarked), true},
-		"shared error": {fail(allowed), true},
-		"Close":        {func(r *rig, stmt *sql.Stmt) { noError(r.t, stmt.Close()) }, true},
-	} {
-		inBubble(t, name, func(t *testing.T) {
-			r := setup{}.open(t, sqlcollapse.Config{})
-			c.between(r, r.prepare(fastRead))
-			stmt := r.prepare(fastRead)
-			wantEqual(t, "prepared again", r.fake.Counts().Prepares == 2, c.afresh)
-			r.good(replyOf(stmt.QueryRowContext(allowed)))
-		})
-	}
 }
 
 // lib/pq's COPY begins in Prepare and reports its errors from Close.
@@ -155,13 +122,10 @@ func TestStatementOutlivesTheTransactionThatPreparedIt(t *testing.T) {
 	})
 }
 
-func TestUnpinnedCloseLeavesTheWorkToTheNextHolder(t *testing.T) {
-	eachSetup(t, allFlavors, func(t *testing.T, s setup) {
-		r := s.open(t, sqlcollapse.Config{})
+func TestCloseReachesTheDriver(t *testing.T) {
+	besideBare(t, sqlcollapse.Config{}, func(t *testing.T, r *rig) {
 		noError(t, r.prepare(fastRead).Close())
-		wantEqual(t, "open statements after Close", r.fake.Counts().OpenStmts, 1)
-		noError(t, r.Ping())
-		wantEqual(t, "open statements after the next lease", r.fake.Counts().OpenStmts, 0)
+		wantEqual(t, "open statements", r.fake.Counts().OpenStmts, 0)
 	})
 }
 

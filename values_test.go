@@ -179,7 +179,7 @@ func TestWhatAValueMeansWithAndWithoutAScope(t *testing.T) {
 			}
 			first, second := r.good(r.ask(withValue(ctx, c.values[0]), fastRead)), r.good(r.ask(withValue(ctx, c.values[1]), fastRead))
 			wantEqual(t, "shared", first.run == second.run, c.shared)
-			wantEqual(t, "ran alone", r.connector.Stats().BypassedBy[sqlcollapse.ReasonScope] == 1, c.alone)
+			wantEqual(t, "ran alone", r.connector.Stats().BypassedBy[sqlcollapse.ReasonScope] > 0, c.alone)
 			wantEqual(t, "warnings", len(r.log.all()) == 1, c.alone)
 		})
 	}

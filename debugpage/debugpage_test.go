@@ -134,7 +134,7 @@ func TestEveryReasonIsExplained(t *testing.T) {
 		}
 		return string(text)
 	}
-	reasons, manual := matches(`Reason = "(\w+)"`, read("../events.go")), read("../docs/adopting.md")
+	reasons, manual := matches(`Reason = "(\w+)"`, read("../internal/engine/report.go")), read("../docs/adopting.md")
 	wantPrinted(t, len(explanations), fmt.Sprint(len(reasons)))
 	for _, reason := range reasons {
 		if explanations[sqlcollapse.Reason(reason)] == "" || !strings.Contains(manual, "`"+reason+"`") {

@@ -1,6 +1,7 @@
 package bare
 
 import (
+	"context"
 	"database/sql"
 	"database/sql/driver"
 	"reflect"
@@ -31,6 +32,7 @@ const (
 	FromPrepare                 // DB.PrepareContext
 	FromConn                    // any method of a Conn
 	FromTxPrepare               // Tx.PrepareContext
+	FromOpener                  // none: database/sql's own goroutine, which dials for whichever caller is waiting
 )
 
 // A frame is what one return address says about the Origin.
@@ -60,6 +62,17 @@ func CalledFrom() Origin {
 	return FromElsewhere
 }
 
+var openerContext = func() reflect.Type {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	return reflect.TypeOf(ctx)
+}()
+
+// ForNobody reports whether Connect was given ctx by database/sql's own goroutine, and not by a caller.
+func ForNobody(ctx context.Context) bool {
+	return reflect.TypeOf(ctx) == openerContext && CalledFrom() == FromOpener
+}
+
 func frameAt(pc uintptr) frame {
 	if f, ok := frames.Load(pc); ok {
 		return f.(frame)
@@ -75,6 +88,8 @@ func frameAt(pc uintptr) frame {
 		f.origin = FromPrepare
 	case name == "(*Tx).PrepareContext":
 		f.origin = FromTxPrepare
+	case name == "(*DB).connectionOpener":
+		f.origin = FromOpener
 	}
 	frames.Store(pc, f)
 	return f

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakefleet"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
@@ -109,8 +110,8 @@ func TestWhatForgetCovers(t *testing.T) {
 		"Forget":           {func(r *rig) { r.Forget(keeping("a"), byID, 1) }, ".x......"},
 		"another spelling": {func(r *rig) { r.Forget(keeping("a"), "/* sqlcollapse */ "+byID+";", 1) }, ".x......"},
 		"a named argument": {func(r *rig) { r.Forget(keeping("a"), byID, sql.Named("id", 1)) }, ".......x"},
-		"another type":     {func(r *rig) { r.Forget(keeping("a"), byID, int64(1)) }, "........"},
-		"an unusable type": {func(r *rig) { r.Forget(keeping("a"), byID, make(chan int)) }, "........"},
+		"another type":     {func(r *rig) { r.Forget(keeping("a"), byID, int64(1)) }, ".x......"},
+		"an unusable type": {func(r *rig) { r.Forget(keeping("a"), byID, make(chan int)) }, ".xx....x"},
 		"Forget, no scope": {func(r *rig) { r.Forget(bg, byID, 1) }, "x......."},
 		"a tenant":         {func(r *rig) { r.ForgetScope(keeping("a")) }, ".xxx...x"},
 		"a part of it":     {func(r *rig) { r.ForgetScope(keeping("a", "x")) }, "...x...."},
@@ -183,5 +184,33 @@ func TestForgettingOneKeyAfterAnotherSparesTheRest(t *testing.T) {
 			r.ForgetScope(keeping(strconv.Itoa(i % 1000)))
 		}
 		r.read(keeping("a")).gets(1)
+	})
+}
+
+func TestStreamOfForgetsDoesNotFillThePool(t *testing.T) {
+	run(t, pooled(20), func(r *rig) {
+		r.serve(taking(200 * ms))
+		var calls []*call
+		for range 200 {
+			calls = append(calls, r.read(keeping("a")))
+			r.ForgetScope(keeping("a"))
+			pass(5 * ms)
+		}
+		for _, c := range calls {
+			r.check(c.wait().err)
+		}
+		if n, peak := len(r.sentAt()), r.fake.Counts().PeakOpen; n > 12 || peak > 2 {
+			r.Errorf("%d executions on %d connections", n, peak)
+		}
+	})
+}
+
+func TestForgettingOtherKeysLeavesAResult(t *testing.T) {
+	run(t, sc.Config{Fleet: new(fakefleet.Server).Member()}, func(r *rig) {
+		r.ask(keeping("a"), byID, 0).gets(1)
+		for id := range sized(200_000, 40_000) {
+			r.Forget(keeping("a"), byID, id+1)
+		}
+		r.ask(keeping("a"), byID, 0).gets(1).as(sc.OutcomeCached)
 	})
 }

@@ -169,3 +169,15 @@ func TestStaleIfErrorLimits(t *testing.T) {
 		}
 	})
 }
+
+func TestAnotherCallsReloadDoesNotShortenStaleIfError(t *testing.T) {
+	run(t, pooled(4), func(r *rig) {
+		careful := allow(sc.MaxAge(sec), sc.StaleIfError(time.Hour))
+		r.read(careful).gets(1)
+		r.at(2 * sec)
+		r.read(allow(sc.MaxAge(sec))).gets(2)
+		r.at(time.Minute)
+		r.serve(failing(shutdown))
+		r.read(careful).gets(2).as(sc.OutcomeStale)
+	})
+}

@@ -20,6 +20,7 @@ type reading struct {
 	marked   bool
 	alone    bool // it must not be shared
 	prepared bool
+	inTx     bool
 	endsAt   time.Duration
 
 	place, written, forgotten int64 // as it began
@@ -28,6 +29,7 @@ type reading struct {
 	exec    *execution
 	rows    int
 	gaveUp  bool // it closed its rows early
+	deaf    bool // it executed itself, on a driver that ignored its context
 	err     error
 	ctxErr  error
 	closing bool
@@ -91,7 +93,7 @@ func judgeEnd(r *reading, e *sc.Event) string {
 		return "a marked call had no event"
 	case r.alone && !ranAlone(e):
 		return "a call was shared that must not be"
-	case !ranAlone(e) && r.endsAt > 0 && r.answered > max(r.endsAt, r.began):
+	case !ranAlone(e) && !r.deaf && r.endsAt > 0 && r.answered > max(r.endsAt, r.began):
 		return "a call went on waiting after its context ended"
 	}
 	return ""
@@ -180,6 +182,8 @@ func (s *sim) judgeError(r *reading) (kind, wrong string) {
 		return "context", unless(r.ctxErr != nil && errors.Is(err, r.ctxErr))
 	case errors.Is(err, sql.ErrTxDone):
 		return "context", unless(r.ctxErr != nil)
+	case err.Error() == "sql: statement is closed": // database/sql closes a transaction's statements as it rolls back
+		return "context", unless(r.prepared && r.inTx && r.ctxErr != nil)
 	case err.Error() == "sql: database is closed":
 		return "closed", unless(r.closing)
 	case err.Error() == driver.ErrBadConn.Error(), errors.Is(err, sql.ErrConnDone):

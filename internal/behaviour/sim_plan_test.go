@@ -203,7 +203,8 @@ func (c *caller) forget() {
 
 func (c *caller) readOn(h handle) {
 	r := &reading{who: c.who, arg: c.arg, asked: c.dice.freshness(), marked: true, endsAt: c.endsAt}
-	_, r.alone = h.(*sql.Tx)
+	_, r.inTx = h.(*sql.Tx)
+	r.alone = r.inTx
 	ctx, text := context.WithValue(c.ctx, readingKey{}, r), byID
 	switch n := c.dice.IntN(100); {
 	case n < 70:
@@ -244,7 +245,7 @@ func (c *caller) readOn(h handle) {
 	c.mu.Unlock()
 
 	rows, err := ask()
-	r.answered = c.now()
+	r.answered, r.deaf = c.now(), c.request.deafAt.Load() > r.place
 	if err == nil {
 		err = c.scan(r, rows)
 	}

@@ -23,6 +23,13 @@ type request struct {
 	who     atomic.Pointer[who] // changes if the context is reused for another request
 	done    <-chan struct{}
 	applied atomic.Int64 // the place at which its write took effect
+	deafAt  atomic.Int64 // the place of the last read that ran on its goroutine and ignored its context
+}
+
+func newRequest(w who) *request {
+	r := new(request)
+	r.who.Store(&w)
+	return r
 }
 
 type requestKey struct{}
@@ -183,6 +190,9 @@ func (s *sim) handleRead(ctx context.Context, call *fakedb.Call) (res *fakedb.Re
 	case "deaf":
 		// In a transaction database/sql would wait for this on a mutex, which stops the fake clock.
 		if !call.Conn.InTx {
+			if !inFlight {
+				r.deafAt.Store(e.place)
+			}
 			time.Sleep(50 * ms)
 		}
 	case "slow rows":

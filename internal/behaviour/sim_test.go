@@ -164,6 +164,10 @@ func (s *sim) run(seen map[string]int) {
 		}
 	}
 
+	if s.dice.percent(40) {
+		s.warmUp()
+	}
+
 	span := pick(s.dice, 5*ms, 100*ms, 400*ms)
 	var wg sync.WaitGroup
 	at := func(when time.Duration, do func()) {
@@ -200,6 +204,20 @@ func (s *sim) run(seen map[string]int) {
 		s.t.Error(err)
 	}
 	s.judge(stats, seen)
+}
+
+// warmUp makes the read known as quick and unshared, so that it starts out on its callers' goroutines.
+func (s *sim) warmUp() {
+	faults, latency := s.faults, s.latency
+	s.faults, s.latency = 0, 0
+	ctx := sc.Allow(sc.WithScope(context.WithValue(bg, requestKey{}, newRequest(who{tenant: "warm"})), "warm"), sc.Strict())
+	for range 100 {
+		if rows, err := s.db.QueryContext(ctx, byID, int64(0)); err == nil {
+			_ = rows.Close()
+		}
+	}
+	synctest.Wait()
+	s.faults, s.latency = faults, latency
 }
 
 func (s *sim) close() {

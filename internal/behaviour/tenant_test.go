@@ -101,7 +101,7 @@ func TestNoStatementIsKeptForTheWrongTenant(t *testing.T) {
 	for name, mislead := range map[string]func(r *rig, ask func(context.Context) *call){
 		"a refresh whose context is reused": func(r *rig, ask func(context.Context) *call) {
 			ctx, holder := asTenant("a")
-			r.ask(revalidating(ctx), query).wait()
+			ask(revalidating(ctx)).wait()
 			pass(2 * sec)
 			ask(revalidating(ctx)).as(sc.OutcomeStale)
 			other := "b"
@@ -112,7 +112,7 @@ func TestNoStatementIsKeptForTheWrongTenant(t *testing.T) {
 			ask(sc.Allow(ctx)).leave()
 		},
 	} {
-		runCase(t, name, sc.Config{Scope: tenantOf, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
+		runCase(t, name, sc.Config{Scope: tenantOf, Dialect: sc.DialectMySQL, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
 			r.useTenant()
 			stmt := r.prepare(query)
 			mislead(r, func(ctx context.Context) *call { return r.askStmt(ctx, stmt) })

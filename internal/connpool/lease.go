@@ -62,9 +62,9 @@ func (l *Lease) resetNew(ctx context.Context) error {
 		return nil
 	}
 	learner := p.cfg.Keys.Learn(ctx)
-	if err := c.resetter.ResetSession(learner); err != nil {
+	if err := c.resetter.ResetSession(learner); errors.Is(err, driver.ErrBadConn) {
 		l.drop()
-		return err
+		return l.dial(ctx) // on the bare driver the call would have gone on without the reset
 	}
 	p.dialSuffices.Store(c.dialKeys.Covers(learner.Read()))
 	return nil

@@ -74,13 +74,18 @@ type Progress interface {
 	// Connecting is called when it has its place in the pool. idle says that a connection came with the place.
 	Connecting(idle bool)
 
-	// Sending is called when the session hooks have returned, before anything is prepared or sent. If it reports
-	// false the hooks saw the wrong values: close the connection, and return ErrAgain.
-	Sending() bool
+	// Sending is called when the session hooks have returned, before anything is prepared or sent. If it returns an
+	// error, so must the execution.
+	Sending() error
 }
 
-// ErrAgain ends a shared execution that cannot go on. Its waiters ask again, and no caller sees it.
-var ErrAgain = errors.New("sqlcollapse: the shared query has to start again")
+// These end a shared execution that cannot go on. Its waiters ask again, and no caller sees them.
+var (
+	ErrAgain = errors.New("sqlcollapse: the shared query has to start again")
+
+	// ErrWrongSession also says that the hooks saw the values of no real call, so the connection must be closed.
+	ErrWrongSession = errors.New("sqlcollapse: the shared query has to start again on another connection")
+)
 
 // A Result is the stored rows of one execution. It is safe for concurrent use.
 type Result[R any] interface {

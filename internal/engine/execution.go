@@ -114,16 +114,22 @@ func (x *execution[R]) Connecting(idle bool) {
 }
 
 // Sending implements [Progress].
-func (x *execution[R]) Sending() bool {
-	if !x.text.Marker.Global && !x.watch.SessionSound() {
-		return false
+func (x *execution[R]) Sending() error {
+	if !x.text.Marker.Global {
+		if !x.watch.SessionSound() {
+			return ErrWrongSession
+		}
+		// Later calls have the new values in their key, and could not find this flight.
+		if found := x.watch.Findings(); found.Matter() && found.Listed() {
+			return ErrAgain
+		}
 	}
 	x.endHookWait()
 	if x.sentAt == 0 {
 		x.counters.executions.Add(1)
 	}
 	x.sentAt = x.flight.Sending()
-	return true
+	return nil
 }
 
 func (x *execution[R]) endHookWait() {
@@ -134,7 +140,7 @@ func (x *execution[R]) endHookWait() {
 }
 
 func (x *execution[R]) failed(err error, noConn bool) (out flight.Outcome[product[R]]) {
-	if err != ErrAgain && x.finish(&out.Value) {
+	if err != ErrAgain && err != ErrWrongSession && x.finish(&out.Value) {
 		out.End, out.Err, out.Value.noConn = flight.Failed, err, noConn
 	}
 	return out

@@ -29,7 +29,7 @@ func (c *call[R]) fly(ctx context.Context) (a flight.Answer[product[R]], fits bo
 		return c.lead(ctx, f, w), true
 	}
 	a = c.flights.Join(ctx, c.key, w, func() flight.Work[product[R]] { return c.newExecution(c.Query.Detach()) })
-	notePace(c.Text, a.Started && a.Waiters == 1 && a.End == flight.Complete && a.Outcome.Value.took < quick)
+	c.noteAnswer(&a)
 	if a.Outcome == nil || a.Outcome.Value.findings.Fit(&w.Values) {
 		return a, true
 	}
@@ -38,6 +38,16 @@ func (c *call[R]) fly(ctx context.Context) (a flight.Answer[product[R]], fits bo
 		a.Taken()
 	}
 	return a, false
+}
+
+// noteAnswer has the starter of a flight note its statement's pace.
+func (c *call[R]) noteAnswer(a *flight.Answer[product[R]]) {
+	switch {
+	case a.End == flight.Left || a.Started && a.End != flight.Complete && a.End != flight.Void:
+		forgetPace(c.Text)
+	case a.Started && a.End == flight.Complete && !a.Outcome.Value.remote:
+		notePace(c.Text, a.Outcome.Value.took, a.Waiters > 1)
+	}
 }
 
 // deliver turns a flight's answer into the call's rows or error.

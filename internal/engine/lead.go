@@ -6,37 +6,19 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
-	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
-
-// Most of a flight's cost is for followers who never come: a goroutine, a copy of the arguments, stored rows. So a
-// statement whose last executions were quick and unshared runs on its caller's goroutine, context and arguments.
-// Others can still join it. If that caller leaves or its driver panics, they start again without it.
-const (
-	quick     = 10 * time.Millisecond
-	quickRuns = 8
-)
-
-// notePace counts a statement's executions that were quick and unshared in a row.
-func notePace(t *sqltext.Text, quickAndUnshared bool) {
-	switch runs := t.Pace.Load(); {
-	case !quickAndUnshared && runs > 0:
-		t.Pace.Store(0)
-	case quickAndUnshared && runs < quickRuns:
-		t.Pace.Add(1)
-	}
-}
 
 // tryToLead returns a flight for the call to execute itself, or nil. Config.Timeout has to return to a caller whose
 // driver does not, and the fleet's lease may be wanted by other processes, so both need a goroutine.
 func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
-	if c.Text.Pace.Load() < quickRuns || c.cfg.Flights.Timeout > 0 || c.cfg.Fleet != nil && !c.local {
+	if paceOf(c.Text).credit() < enoughCredit || c.cfg.Flights.Timeout > 0 || c.cfg.Fleet != nil && !c.local {
 		return nil
 	}
 	return c.flights.Lead(c.key, w)
 }
 
-// lead executes f. With no follower and nothing to keep, the answer is the driver's own rows.
+// lead executes f on the caller's goroutine, context and arguments. Others can still join it, and if the caller leaves
+// or its driver panics they start again. With no follower and nothing to keep, the answer is the driver's own rows.
 func (c *call[R]) lead(ctx context.Context, f *flight.Flight[product[R]], w *flight.Waiter) (a flight.Answer[product[R]]) {
 	x := c.newExecution(c.Query)
 	x.flight = f
@@ -47,7 +29,7 @@ func (c *call[R]) lead(ctx context.Context, f *flight.Flight[product[R]], w *fli
 	returned := false
 	defer func() {
 		if !returned {
-			notePace(x.text, false)
+			forgetPace(x.text)
 			f.Land(flight.Outcome[product[R]]{End: flight.Void})
 			a.End, out.Err = flight.Failed, x.cfg.Flights.Panicked(recover(), debug.Stack())
 		}
@@ -78,7 +60,7 @@ func (c *call[R]) lead(ctx context.Context, f *flight.Flight[product[R]], w *fli
 		a.Taken = func() {}
 	}
 	a.Waiters = max(f.Waiters(), 1)
-	notePace(x.text, a.End == flight.Complete && a.Waiters == 1 && out.Value.took < quick)
+	c.noteAnswer(&a)
 	return a
 }
 
@@ -86,9 +68,7 @@ func (c *call[R]) lead(ctx context.Context, f *flight.Flight[product[R]], w *fli
 // it known whether the statement was quick.
 func (x *execution[R]) rowsClosed() {
 	x.flight.Land(flight.Outcome[product[R]]{End: flight.Void})
-	if x.clock.Elapsed()-x.connected >= quick {
-		notePace(x.text, false)
-	}
+	notePace(x.text, x.clock.Elapsed()-x.connected, false)
 }
 
 // ended reports whether ctx has ended. A driver that reads the deadline can notice a moment before ctx does.

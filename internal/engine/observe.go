@@ -64,9 +64,9 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 // Connecting and Sending implement [Progress].
 func (o *observation[R]) Connecting(bool) {}
 
-func (o *observation[R]) Sending() bool {
+func (o *observation[R]) Sending() error {
 	o.sent = o.clock.Elapsed()
-	return true
+	return nil
 }
 
 func (o *observation[R]) closed(ctx context.Context, d Digest, ok bool) {

@@ -35,9 +35,13 @@ func (s *scope) empty() bool { return s.tenant == "" && len(s.parts) == 0 }
 // meet takes in the scope of the context that a sql.Conn was taken with. Its session belongs to that one, so a
 // statement in any other scope must not be shared.
 func (s *scope) meet(checkout scope) {
-	if checkout.empty() {
+	switch {
+	case checkout.empty():
 		s.sessionGiven = false
-	} else if s.tenant != checkout.tenant || !bytes.Equal(s.parts, checkout.parts) || s.nesting != checkout.nesting {
+	case s.empty():
+		*s = checkout
+		s.given = false // the statement's own context still has none
+	case s.tenant != checkout.tenant || !bytes.Equal(s.parts, checkout.parts) || s.nesting != checkout.nesting:
 		s.shareable = false
 	}
 }

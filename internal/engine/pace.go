@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// Most of a flight's cost is for followers who never come: a goroutine, a copy of the arguments, stored rows. So a
+// statement earns credit by executions that are quick and unshared, and with enough it runs on its caller's goroutine.
+const (
+	quick = 10 * time.Millisecond
+
+	enoughCredit = 64
+	maxCredit    = 128
+	sharedCost   = 8 // one slow execution costs all
+)
+
+// A pace is how a statement's recent executions went. It is stored in its Text.
+type pace uint32
+
+func paceOf(t *sqltext.Text) pace { return pace(t.Pace.Load()) }
+
+func (p pace) credit() int { return int(p & 0xff) }
+
+// last returns how long the last execution took, or zero if that is not known.
+func (p pace) last() time.Duration { return time.Duration(p>>8) * time.Microsecond }
+
+// notePace follows an execution. Two at once may lose one's credit, which does no harm.
+func notePace(t *sqltext.Text, took time.Duration, shared bool) {
+	credit := min(paceOf(t).credit()+1, maxCredit)
+	if took >= quick {
+		credit = 0
+	} else if shared {
+		credit = max(credit-1-sharedCost, 0)
+	}
+	micros := min(max(took.Microseconds(), 1), 1<<24-1)
+	t.Pace.Store(uint32(micros)<<8 | uint32(credit))
+}
+
+// forgetPace follows an execution that did not run to its end.
+func forgetPace(t *sqltext.Text) { t.Pace.Store(0) }
