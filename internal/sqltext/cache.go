@@ -86,11 +86,25 @@ type Cache struct {
 	seed     maphash.Seed
 	texts    *otter.Cache[uint64, *Text]
 
-	// A hit in a slot writes no shared memory, as a read of texts does.
-	slots [cacheSlots]struct {
-		text atomic.Pointer[Text]
-		seen atomic.Uint64 // the upper halves of the last two hashes that missed
+	// The slots stand in front of texts, whose every read writes shared memory.
+	slots [cacheSlots]slot
+}
+
+type slot struct {
+	text   atomic.Pointer[Text]
+	missed atomic.Uint64 // 16 bits of each of the last four hashes that missed
+}
+
+// missedBefore notes a miss, and reports whether it is a repeat. A wrong answer costs only time.
+func (s *slot) missedBefore(hash uint64) bool {
+	missed, mark := s.missed.Load(), hash>>48|1
+	for rest := missed; rest != 0; rest >>= 16 {
+		if rest&0xFFFF == mark {
+			return true
+		}
 	}
+	s.missed.Store(missed<<16 | mark)
+	return false
 }
 
 // NewCache returns an empty Cache.
@@ -102,7 +116,7 @@ func NewCache(a *Analyzer) *Cache {
 		Executor:      func(fn func()) { fn() },
 		OnDeletion: func(e otter.DeletionEvent[uint64, *Text]) {
 			e.Value.evicted.Store(true)
-			c.slots[e.Key%cacheSlots].text.CompareAndSwap(e.Value, nil)
+			c.slotOf(e.Value.SQL).text.CompareAndSwap(e.Value, nil)
 		},
 	})
 	return c
@@ -113,16 +127,14 @@ func (c *Cache) Lookup(sql string) *Text {
 	if len(sql) > maxCachedText {
 		return c.analyze(sql)
 	}
-	hash := maphash.String(c.seed, sql)
-	slot := &c.slots[hash%cacheSlots]
+	slot := c.slotOf(sql)
 	if t := slot.text.Load(); t != nil && t.SQL == sql {
 		return t
 	}
+	hash := maphash.String(c.seed, sql)
 	t, ok := c.texts.GetIfPresent(hash)
 	if !ok || t.SQL != sql {
-		t = c.analyze(sql)
-		if seen, mark := slot.seen.Load(), hash>>32; seen>>32 != mark && seen<<32>>32 != mark {
-			slot.seen.Store(seen<<32 | mark)
+		if t = c.analyze(sql); !c.slots[hash%cacheSlots].missedBefore(hash) {
 			return t
 		}
 		t = t.Kept()
@@ -133,6 +145,13 @@ func (c *Cache) Lookup(sql string) *Text {
 		slot.text.CompareAndSwap(t, nil)
 	}
 	return t
+}
+
+// slotOf hashes only the end of a long text, which is where those with the same columns differ.
+func (c *Cache) slotOf(sql string) *slot {
+	const tail = 512
+	hash := maphash.String(c.seed, sql[max(len(sql)-tail, 0):])
+	return &c.slots[(hash+uint64(len(sql)))%cacheSlots]
 }
 
 func (c *Cache) analyze(sql string) *Text {

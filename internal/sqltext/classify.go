@@ -63,7 +63,7 @@ func (a *Analyzer) read(r *reading, text string, d Dialect) {
 	if r.Cause != CauseNotQuery && strings.IndexByte(text, 0) >= 0 {
 		r.blame(CauseSyntax, "")
 	}
-	if r.Class == Unsafe && !isLoneWrite(&r.lex, first) {
+	if r.Class == Unsafe && !isPlainWrite(&r.lex, first) {
 		r.Session = a.sessionSteps(&r.lex)
 	}
 }
@@ -153,6 +153,9 @@ func (a *Analyzer) query(r *reading, first token) {
 			return
 		case tokEnd:
 			return
+		}
+		if a.dialect == Postgres && !r.ReadsTxState {
+			r.ReadsTxState = readsTxState(l, t, tr.back(0))
 		}
 		tr.add(t)
 	}

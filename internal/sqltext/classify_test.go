@@ -170,7 +170,7 @@ func TestAnalyzeDoesNotAllocate(t *testing.T) {
 		"INSERT INTO t VALUES (1); -- c",
 	}
 	for _, c := range loadCorpus(t, "statements.jsonl") {
-		if c.Class != "unsafe" && !c.NeedsDialect {
+		if c.Class != "unsafe" && !c.NeedsDialect && !strings.Contains(c.SQL, "name: ") {
 			texts = append(texts, c.SQL)
 		}
 	}

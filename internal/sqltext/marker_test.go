@@ -10,9 +10,9 @@ import (
 // describe lists what is set in m.
 func describe(m Marker) string {
 	var words []string
-	for i, set := range []bool{m.Present, m.Off, m.Strict, m.Relaxed, m.Invalid} {
+	for i, set := range []bool{m.Present, m.Off, m.Strict, m.Relaxed, m.Global, m.Local, m.Invalid, m.BadTag} {
 		if set {
-			words = append(words, []string{"present", "off", "strict", "relaxed", "invalid"}[i])
+			words = append(words, []string{"present", "off", "strict", "relaxed", "global", "local", "invalid", "badtag"}[i])
 		}
 	}
 	for i, d := range []time.Duration{m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError} {
@@ -20,7 +20,7 @@ func describe(m Marker) string {
 			words = append(words, fmt.Sprint([]string{"age=", "swr=", "sie="}[i], d))
 		}
 	}
-	return strings.Join(words, " ")
+	return strings.Join(append(words, m.Tags...), " ")
 }
 
 func TestMarker(t *testing.T) {
@@ -51,6 +51,13 @@ func TestMarker(t *testing.T) {
 		"/* sqlcollapse max-age=1s */ SELECT 1 -- sqlcollapse max-age=9s stale-if-error=5s\n": "present age=1s sie=5s",
 		"/* sqlcollapse off */ SELECT 1 /* sqlcollapse */":                                    "present off",
 		"/* sqlcollapse what */ SELECT 1 /* sqlcollapse */":                                   "present invalid",
+
+		"/* sqlcollapse GLOBAL Local */ SELECT 1":                            "present global local",
+		"/* sqlcollapse TAG=User:$1 tag=a=$12:$2 */ SELECT $1":               "present User:$1 a=$12:$2",
+		"-- sqlcollapse tag=a\r\nUPDATE t SET b = ? /* sqlcollapse tag=b */": "present a b",
+		"BEGIN; DELETE /* sqlcollapse tag=a */ FROM t; COMMIT":               "present a",
+		"WITH a AS (SELECT 1) DELETE FROM t -- sqlcollapse tag=a":            "present a",
+		"/* sqlcollapse tag=a */ UPDATE `t` SET b = @c":                      "present a",
 	} {
 		for _, d := range allDialects {
 			if got := describe(analyzer(t, d).Analyze(text).Marker); got != want {
@@ -72,6 +79,17 @@ func TestInvalidMarker(t *testing.T) {
 	}
 }
 
+func TestBadTag(t *testing.T) {
+	for _, words := range []string{
+		"tag", "tag=", "TAG = a", "tags=a", "tag:a", "tag=$0", "tag=a:$", "tag=$a", "tag=$1$", "tag=$65536", "tag=user: $1",
+		"strict,tag=a", "tag=a max-age=soon",
+	} {
+		if m := analyzer(t, Unknown).Analyze("/* sqlcollapse " + words + " */ DELETE FROM t").Marker; !m.Invalid || !m.BadTag {
+			t.Errorf("%q: got %q", words, describe(m))
+		}
+	}
+}
+
 func TestMarkerByDialect(t *testing.T) {
 	for text, want := range map[string][4]string{ // unknown, postgres, mysql, sqlite
 		"SELECT 1 # sqlcollapse max-age=1s":    {"", "", "present age=1s", ""},
@@ -82,6 +100,7 @@ func TestMarkerByDialect(t *testing.T) {
 		`SELECT 'a\' /* sqlcollapse */, \''`:   {"", "present", "", "present"},
 		"SELECT 1 /* /* */ -- sqlcollapse off": {"present off", "", "present off", "present off"},
 
+		"SELECT 1 # sqlcollapse global local tag=a":        {"local a", "", "present global local a", ""},
 		"/* sqlcollapse */ SELECT 1 # sqlcollapse relaxed": {"present", "present", "present relaxed", "present"},
 	} {
 		for _, d := range allDialects {

@@ -64,7 +64,7 @@ func (y *maskLayer) advance() {
 	case tokString, tokNumber, tokUnterminated:
 		y.cover = inLiteral
 	case tokWord:
-		if prev.kind == tokNumber && prev.end == t.start { // the rest of 0xCAFE
+		if prev.kind == tokNumber && prev.end == t.start || isConstant(l, t, y.prev) { // the first is the rest of 0xCAFE
 			y.cover = inLiteral
 		}
 	case tokQuoted:
@@ -82,6 +82,12 @@ func (y *maskLayer) advance() {
 		}
 	}
 	y.tok = t
+}
+
+// isConstant reports whether the word t is a value. The NULL of IS NULL and NOT NULL is syntax.
+func isConstant(l *lexer, t, prev token) bool {
+	return prev.kind != tokDot &&
+		(l.is(t, "true") || l.is(t, "false") || l.is(t, "null") && !l.is(prev, "is") && !l.is(prev, "not"))
 }
 
 // precedesName reports whether only a name, and no value, can follow the tokens before and t.

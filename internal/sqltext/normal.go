@@ -33,7 +33,7 @@ func (a *Analyzer) AppendNormal(dst []byte, text string) []byte {
 // AppendLoose appends a form of text that ignores comments, white space, semicolons, the quotes of names, and
 // letter case outside strings. Texts with one normal form have one loose form, and so may texts that differ.
 func (a *Analyzer) AppendLoose(dst []byte, text string) []byte {
-	l := lexer{text: text, dialect: max(a.dialect, Postgres)}
+	l := lexer{text: text, dialect: a.firstReading()}
 	for t := l.nextCode(); t.kind != tokEnd; t = l.nextCode() {
 		switch t.kind {
 		case tokSemicolon:

@@ -45,3 +45,22 @@ func TestNormalFormKeepsColumnNames(t *testing.T) {
 		}
 	}
 }
+
+func loose(a *Analyzer, text string) string { return string(a.AppendLoose(nil, text)) }
+
+func TestLooseForm(t *testing.T) {
+	const q = "SELECT a, b FROM t WHERE c = 'x'"
+	for text, same := range map[string]bool{
+		"select A,B\r\nfrom T where c='x';":                       true,
+		"-- name: A :one\n" + q + " /* sqlcollapse max-age=1s */": true,
+		"SELECT /*+ h */ a, b FROM t WHERE c = 'x'":               true,
+		"SELECT a, b FROM t WHERE c = 'X'":                        false,
+		"SELECT a, b FROM u WHERE c = 'x'":                        false,
+	} {
+		for _, d := range allDialects {
+			if a := analyzer(t, d); (loose(a, text) == loose(a, q)) != same {
+				t.Errorf("%s %q: want same to be %v", dialectNames[d], text, same)
+			}
+		}
+	}
+}

@@ -17,7 +17,11 @@ func newParser(text string, d Dialect) parser {
 	return p
 }
 
-func (p *parser) advance() { p.tok = p.nextCode() }
+func (p *parser) advance() {
+	if p.tok = p.nextCode(); p.tok.kind == tokString && p.text[p.tok.start] == '"' {
+		p.tok.kind = tokQuoted // as under MySQL's ANSI_QUOTES
+	}
+}
 
 func (p *parser) atEnd() bool { return p.tok.kind == tokEnd || p.tok.kind == tokSemicolon }
 
@@ -90,7 +94,7 @@ func (p *parser) content(t token) string {
 		tag := strings.IndexByte(s[1:], '$') + 2
 		s = s[tag : len(s)-tag]
 	} else if t.kind == tokString {
-		s = s[strings.IndexAny(s, `'"`)+1 : len(s)-1]
+		s = s[strings.IndexByte(s, '\'')+1 : len(s)-1]
 	}
 	return plainSetting(s)
 }

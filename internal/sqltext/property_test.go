@@ -17,11 +17,12 @@ var fragments = []string{
 	"/* sqlcollapse */", "sqlcollapse", " off", " strict", " max-age=1s", "/*traceparent='1'*/",
 	"(", "(", ")", ")", ",", ".", ";", "@", ":", "=", "?", "1", "1.", "e", "a", "f(", "abs(", "random(", "pragma_",
 	"SELECT ", "WITH ", " FROM ", " AS ", " INTO ", " FOR ", "UPDATE", "DISTINCT ON", "FIRST", "VALUES", "DROP",
+	"SET ", "LOCAL ", "set_config(", "true", "::text", "CAST(", "BEGIN", "END", "CREATE TRIGGER ", " tag=$1", "-- name: A :one\n",
 }
 
 func randomText(rng *rand.Rand) string {
 	var b strings.Builder
-	b.WriteString([]string{"", "SELECT ", "SELECT ", "SELECT a FROM "}[rng.IntN(4)])
+	b.WriteString([]string{"", "SELECT ", "SELECT ", "SELECT a FROM ", "SET ", "SELECT set_config("}[rng.IntN(6)])
 	for range rng.IntN(10) {
 		b.WriteString(fragments[rng.IntN(len(fragments))])
 	}
@@ -78,7 +79,10 @@ func TestHugeTexts(t *testing.T) {
 		{"SELECT $" + repeat("a", n) + "$" + repeat("$a", n), Unsafe},
 		{"SELECT 1" + repeat(" FROM /* c */ FIRST", n), Read},
 		{"SELECT 1" + repeat("; /* c */", n), Unsafe},
-		{"SELECT 1" + repeat("/* sqlcollapse */", n), Read},
+		{"SELECT 1" + repeat("/* sqlcollapse tag=a */", n), Read},
+		{"SELECT " + repeat("set_config('a', ", n), Unsafe},
+		{"SELECT " + repeat("set_config((", n), Unsafe},
+		{"SET a = 1" + repeat(", /* c */ local", n), Unsafe},
 	} {
 		if got := analyzer(t, Postgres).Analyze(c.text).Class; got != c.want {
 			t.Errorf("%.40q…: class %d, want %d", c.text, got, c.want)
@@ -125,7 +129,7 @@ func checkText(t *testing.T, text string) {
 	var pg reading
 	a.read(&pg, text, Postgres)
 	got, want := a.Analyze(text), a.reconcile(&pg)
-	if got.Word, want.Word = "", ""; !reflect.DeepEqual(got, want) {
+	if got.Word, want.Word, want.Name = "", "", got.Name; !reflect.DeepEqual(got, want) {
 		t.Errorf("%q: one reading gives %+v, three give %+v", text, got, want)
 	}
 }
@@ -149,6 +153,9 @@ func checkPair(t *testing.T, x, y string) {
 	for _, d := range allDialects {
 		a := analyzer(t, d)
 		nx, ny := normal(a, x), normal(a, y)
+		if nx == ny && loose(a, x) != loose(a, y) {
+			t.Errorf("%s: %q and %q have one normal form, but two loose ones", dialectNames[d], x, y)
+		}
 		if nx != ny {
 			if strings.HasPrefix(nx, ny) || strings.HasPrefix(ny, nx) {
 				t.Errorf("%s: of %q and %q, one normal form is a prefix of the other", dialectNames[d], x, y)

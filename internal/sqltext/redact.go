@@ -17,7 +17,7 @@ const (
 // If the dialect is Unknown, it hides whatever any dialect takes for a literal or a comment.
 func (a *Analyzer) Redact(text string) string {
 	// Any dialect will do to split the text, since the mask decides what is shown.
-	l := lexer{text: text, dialect: max(a.dialect, Postgres)}
+	l := lexer{text: text, dialect: a.firstReading()}
 	m := newMask(text, a.dialect)
 	w := redactor{out: make([]byte, 0, min(len(text), maxRedacted))}
 

@@ -17,6 +17,8 @@ func TestRedact(t *testing.T) {
 		{Postgres, "VALUES " + strings.Repeat("(1, 'a'), ", 9999) + "(1, 'a') LIMIT 1", "VALUES (?, ?), ... LIMIT ?"},
 		{Postgres, "SELECT f(1), g(2), h(3), i(4), j(5)", "SELECT f(?), g(?), h(?), i(?), j(?)"},
 		{Postgres, "\uFEFFSELECT \"a\nb\xff\"", "SELECT \"a b\uFFFD\""},
+		{Unknown, "SELECT t.true, truth FROM t WHERE sick = TRUE AND a IS NOT false", "SELECT t.true, truth FROM t WHERE sick = ? AND a IS NOT ?"},
+		{MySQL, "SELECT a <=> NULL, b IS /* c */ NULL, c IS NOT NULL, d IN (true, null, 1, False)", "SELECT a <=> ?, b IS NULL, c IS NOT NULL, d IN (?, ...)"},
 		{Postgres, "SELECT a, 'open", "SELECT a, ?"},
 		{MySQL, "SELECT /*+ h */ `a` FROM t WHERE b = \"x\" # c", "SELECT `a` FROM t WHERE b = ?"},
 		{SQLite, `SELECT "t"."a" FROM "t" WHERE b = "x" OR c = :c`, `SELECT "t"."a" FROM "t" WHERE b = ? OR c = :c`},

@@ -34,16 +34,24 @@ func mergeSteps(a, b []SessionStep) []SessionStep {
 	if slices.Equal(a, b) {
 		return a
 	}
-	return slices.DeleteFunc(slices.Concat(a, b), func(s SessionStep) bool {
-		return s.Kind == SessionCommit || s.Kind == SessionRelease || s.Kind == SessionAutoCommit || s.Kind == SessionReset ||
-			s.Kind == SessionRollback
-	})
+	return slices.Compact(slices.DeleteFunc(slices.Concat(a, b), func(s SessionStep) bool {
+		return s.Kind != SessionBegin && s.Kind != SessionSavepoint && s.Kind != SessionManualCommit && s.Kind != SessionSet
+	}))
 }
 
-// isLoneWrite spares a bulk INSERT the search for steps.
-func isLoneWrite(l *lexer, first token) bool {
-	return l.is(first, "insert") && !strings.Contains(strings.TrimRight(l.text, "; \t\r\n"), ";") &&
-		!strings.Contains(l.text, "set_config") && !strings.Contains(l.text, "SET_CONFIG")
+// isPlainWrite spares an ordinary write, which may be huge, the search for steps.
+func isPlainWrite(l *lexer, first token) bool {
+	return (l.is(first, "insert") || l.is(first, "update") || l.is(first, "delete")) &&
+		!strings.Contains(strings.TrimRight(l.text, "; \t\r\n"), ";") && !mayCallSetConfig(l.text)
+}
+
+func mayCallSetConfig(s string) bool {
+	for found := true; found; {
+		if _, s, found = strings.Cut(s, "_"); hasPrefixFold(s, "config") {
+			return true
+		}
+	}
+	return false
 }
 
 type sessionParser struct {
@@ -60,6 +68,11 @@ func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
 		case p.takeKind(tokSemicolon), p.takeKind(tokStray):
 		case p.blocks > 0, p.sees("create", "alter"):
 			p.definition()
+		case p.sees("begin") && p.is(p.peek(), "not"):
+			p.advance()
+			if p.advance(); !p.take("atomic") { // MariaDB's block, whose statements run at once
+				p.add(SessionBegin, "")
+			}
 		default:
 			p.statement()
 			for !p.atEnd() {
@@ -67,7 +80,7 @@ func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
 			}
 		}
 	}
-	l.reread += p.reread
+	l.forked, l.unterminated, l.reread = l.forked || p.forked, p.unterminated, l.reread+p.reread
 	return p.steps
 }
 
@@ -109,9 +122,6 @@ func (p *sessionParser) statement() {
 	var buf [16]byte
 	switch string(p.short(&buf, head)) {
 	case "begin":
-		if p.take("not") && p.take("atomic") { // MariaDB's block, which runs at once
-			return
-		}
 		if p.atEnd() || p.sees("transaction", "work", "isolation", "read", "deferrable", "deferred", "immediate",
 			"exclusive", "concurrent", "priority", "pessimistic", "optimistic", "as") {
 			p.add(SessionBegin, "")
@@ -176,17 +186,15 @@ func (p *sessionParser) finish(kind SessionKind) {
 }
 
 func (p *sessionParser) set() {
-	a := p.analyzer
-	if p.take("transaction", "constraints", "statement") || a.dialect == Postgres && p.take("local") {
+	if p.take("transaction", "constraints", "statement") || p.analyzer.dialect == Postgres && p.take("local") {
 		return
 	}
+	// After a comma MySQL has another assignment, where PostgreSQL has another value.
 	for p.assignment(); !p.atEnd(); {
-		// MySQL sets several at once, where PostgreSQL has a list of values.
-		if a.mayBe(MySQL) && p.takeKind(tokComma) && (a.dialect == MySQL || !isName(p.tok) || p.peek().kind == tokSymbol ||
-			p.sees("session", "local", "global")) && p.tok.kind != tokString {
-			p.assignment()
-		} else if !p.atEnd() {
+		if !p.takeKind(tokComma) {
 			p.skipList()
+		} else if next := p.peek().kind; p.at(p.tok.start) == '@' || next != tokComma && next != tokSemicolon && next != tokEnd {
+			p.assignment()
 		}
 	}
 }
@@ -235,14 +243,17 @@ func (p *sessionParser) pragma() {
 	}
 }
 
-// skipList skips a token or, from an opening parenthesis, all up to the closing one.
+// skipList skips a token or, from an opening parenthesis, all up to the closing one. A call of set_config in
+// there is a step whatever its arguments.
 func (p *sessionParser) skipList() {
 	for depth := 0; !p.atEnd(); {
-		switch p.tok.kind {
-		case tokOpen:
+		switch {
+		case p.tok.kind == tokOpen:
 			depth++
-		case tokClose:
+		case p.tok.kind == tokClose:
 			depth--
+		case p.seesSetConfig():
+			p.add(SessionSet, "")
 		}
 		if p.advance(); depth <= 0 {
 			return
@@ -250,27 +261,24 @@ func (p *sessionParser) skipList() {
 	}
 }
 
+func (p *sessionParser) seesSetConfig() bool {
+	return p.analyzer.mayBe(Postgres) && isName(p.tok) && equalFold(p.textOf(unquote(p.tok)), "set_config")
+}
+
 // skip skips a token, or a call of set_config, which is a step unless its third argument is plainly true.
 func (p *sessionParser) skip() {
-	called := p.analyzer.mayBe(Postgres) && isName(p.tok) && equalFold(p.textOf(unquote(p.tok)), "set_config")
+	called := p.seesSetConfig()
 	if p.advance(); !called || !p.takeKind(tokOpen) {
 		return
 	}
 	name := ""
-	if t, ok := p.operand(); ok && p.tok.kind == tokComma {
+	if t, ok := p.operand(); ok && t.kind == tokString && p.tok.kind == tokComma {
 		name = p.content(t)
-		if t.kind != tokString {
-			name = ""
-		}
 	}
-	start := p.tok.start
 	for commas := 0; commas < 2 && !p.atEnd() && p.tok.kind != tokClose; p.skipList() {
 		if p.tok.kind == tokComma {
 			commas++
 		}
-	}
-	if strings.Contains(strings.ToLower(p.text[start:p.tok.start]), "set_config") {
-		p.add(SessionSet, "") // a call inside this one
 	}
 	if t, ok := p.operand(); !ok || p.tok.kind != tokClose || !p.isTrue(t) {
 		p.add(SessionSet, name)

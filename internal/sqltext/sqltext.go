@@ -56,6 +56,17 @@ type Statement struct {
 
 	// Session lists, in order, what the statements of the text do to their connection.
 	Session []SessionStep
+
+	// Name is the query's name in a leading comment of sqlc's, "-- name: GetUser :one". It shares no memory with
+	// the text.
+	Name string
+
+	// Setup is not nil if the dialect is Postgres and the whole text sets up a transaction.
+	Setup *Setup
+
+	// ReadsTxState reports that the dialect is Postgres and the query reads the clock or the identity of its
+	// transaction.
+	ReadsTxState bool
 }
 
 // An Analyzer reads the texts of one database. It is immutable, and so safe for concurrent use.
@@ -81,17 +92,21 @@ func NewAnalyzer(d Dialect, readOnlyFuncs []string) (*Analyzer, error) {
 
 func (a *Analyzer) mayBe(d Dialect) bool { return a.dialect == d || a.dialect == Unknown }
 
-// Analyze classifies text and finds its marker. It does not allocate for an ordinary read or write.
+// firstReading is the dialect by which a text is lexed where one reading will do.
+func (a *Analyzer) firstReading() Dialect { return max(a.dialect, Postgres) }
+
+// Analyze classifies text and finds its marker. For an ordinary read or write it allocates only Name and the tags.
 func (a *Analyzer) Analyze(text string) Statement {
 	var r reading
-	if a.dialect != Unknown {
-		a.read(&r, text, a.dialect)
-		return r.Statement
+	a.read(&r, text, a.firstReading())
+	if a.dialect == Unknown && r.lex.forked {
+		r.Statement = a.reconcile(&r)
 	}
-	if a.read(&r, text, Postgres); !r.lex.forked {
-		return r.Statement
+	if a.dialect == Postgres && (r.Cause == CauseDeniedFunc || r.Cause == CauseMultiple || r.Cause == CauseNotQuery) {
+		r.Setup = parseSetup(text)
 	}
-	return a.reconcile(&r)
+	r.Name = queryName(text, a.firstReading())
+	return r.Statement
 }
 
 // reconcile reads a text the other two ways, given its PostgreSQL reading, and merges the three.
