@@ -19,14 +19,16 @@ auth_type = any
 pool_mode = transaction
 max_client_conn = 300
 ignore_startup_parameters = extra_float_digits
+%s
 `
 
 // PgBouncer puts PgBouncer, in transaction mode, in front of the server in a
 // PostgreSQL URL until the test ends, and returns the URL that goes through it.
+// Each setting is a line for its configuration file.
 //
 // Prepared statements do not outlast a transaction there, so append
 // "&default_query_exec_mode=exec" for pgx or "&binary_parameters=yes" for lib/pq.
-func PgBouncer(t TB, dsn string) string {
+func PgBouncer(t TB, dsn string, settings ...string) string {
 	t.Helper()
 	pgbouncer := find(t, "pgbouncer", "PgBouncer not found: install the pgbouncer package")
 	u := parsePostgresURL(t, dsn)
@@ -37,7 +39,7 @@ func PgBouncer(t TB, dsn string) string {
 	const file = "pgbouncer.ini"
 	d := launchFor(t, recipe{
 		setup: func(dir, port string) error {
-			config := fmt.Appendf(nil, pgBouncerConfig, target, loopback, port)
+			config := fmt.Appendf(nil, pgBouncerConfig, target, loopback, port, strings.Join(settings, "\n"))
 			path := filepath.Join(dir, file)
 			if err := os.WriteFile(path, config, 0o600); err != nil {
 				return err
