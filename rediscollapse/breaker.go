@@ -101,7 +101,7 @@ func (m *member) mend(broken *circuit, n name) {
 	logger := cmp.Or(m.logger, slog.Default())
 	logger.Warn("rediscollapse: the server failed, so this process collapses by itself", "error", broken.err)
 	for sleep(m.life, probeEvery) {
-		probe := m.start(m.life, probeScript, n, "probe", m.inbox.channel)
+		probe := m.start(m.life, probeScript, n, "probe")
 		if probe.wait(m.life.Done(), nil, m.timeout) == nil {
 			m.circuit.Store(newCircuit())
 			close(broken.replaced)

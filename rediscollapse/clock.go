@@ -34,3 +34,16 @@ func (r reading) noLaterThan(s stamp) time.Time {
 	ago := time.Duration(r.now-s+1) * time.Microsecond
 	return r.left.Add(-ago - ago/drift)
 }
+
+// noEarlierThan returns a time that the server's clock had not passed at t, if it ran steadily from or to r.
+func (r reading) noEarlierThan(t time.Time) stamp {
+	d := t.Sub(r.left)
+	return r.now + stamp((d + d.Abs()/drift).Microseconds()) + 1
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -85,6 +85,7 @@ type fleet struct {
 	keys           keys
 	lease, timeout time.Duration
 	logger         *slog.Logger
+	history        history
 
 	mu       sync.Mutex
 	attached int
@@ -140,7 +141,7 @@ func (f *fleet) Join(ctx context.Context, call sqlcollapse.FleetCall) (sqlcollap
 	if m == nil {
 		return sqlcollapse.FleetAnswer{}, nil
 	}
-	j := &join{member: m, call: call, name: f.keys.name(call.Key), token: rand.Text()}
+	j := &join{member: m, call: call, name: f.keys.name(call.Key)}
 	return j.wait(ctx)
 }
 

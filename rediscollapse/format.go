@@ -25,7 +25,7 @@ type name string
 // keys returns the KEYS of every script. The braces keep them in one slot of a cluster.
 func (n name) keys(token string) []string {
 	base := prefix + "{" + string(n) + "}:"
-	return []string{base + "leases", base + "waiters", base + "result", base + "void:" + token}
+	return []string{base + "leases", base + "waiters", base + "result", base + "void:" + token, base + "clock"}
 }
 
 // A header holds all that a result's freshness is judged by.

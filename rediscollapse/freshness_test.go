@@ -213,9 +213,12 @@ func TestRefreshTakesAnotherProcessesResult(t *testing.T) {
 	onEachServer(t, func(t *testing.T, r *rig) {
 		a, b := r.node(setup{}), r.node(setup{})
 		stale := sqlcollapse.StaleWhileRevalidate(never)
+		began := time.Now()
 		warm := a.ask(held, stale)
 		r.nextRun().succeed()
 		answeredBy(1, warm)
+		// A grant may seem older by as long as a reply has taken, and what seems older replaces nothing.
+		time.Sleep(time.Since(began) + 100*time.Millisecond)
 
 		x, _ := r.gather(b)
 		answeredBy(1, a.ask(held, stale))

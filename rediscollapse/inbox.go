@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,6 +15,7 @@ import (
 const (
 	pingAfter   = 3 * time.Second // of silence, and as long again for the answer
 	redialAfter = time.Second
+	retestAfter = 10 * time.Second // how long the server is taken to go on refusing or allowing messages
 )
 
 // An inbox is a process's one subscription. A message on its channel is the name of a query whose lease has
@@ -21,8 +23,26 @@ const (
 type inbox struct {
 	channel string
 
+	subscribed atomic.Bool
+	refused    atomic.Bool // the server does not let a script publish to channel
+	testedAt   atomic.Pointer[time.Time]
+
 	mu      sync.Mutex
 	waiters map[name][]chan struct{}
+}
+
+// deaf reports whether no message can be expected, so that waiters have to poll.
+func (in *inbox) deaf() bool { return !in.subscribed.Load() || in.refused.Load() }
+
+// needsTest reports whether the next question that has to wait should try a message to channel.
+func (in *inbox) needsTest() bool {
+	at := in.testedAt.Load()
+	return at == nil || time.Since(*at) > retestAfter
+}
+
+func (in *inbox) tested(refused bool) {
+	in.refused.Store(refused)
+	in.testedAt.Store(new(time.Now()))
 }
 
 // watch returns a channel that holds a value if n has been woken since it was last read.
@@ -69,11 +89,18 @@ func nudge(waiters []chan struct{}) {
 
 // listen keeps the subscription until ctx ends.
 func (in *inbox) listen(ctx context.Context, client redis.UniversalClient) {
-	for again := true; again; again = sleep(ctx, redialAfter) {
+	for pause := time.Duration(0); sleep(ctx, pause); {
 		sub := client.Subscribe(ctx)
 		stop := context.AfterFunc(ctx, func() { _ = sub.Close() })
-		if sub.Subscribe(ctx, in.channel) == nil {
-			in.receive(ctx, sub)
+		err := sub.Subscribe(ctx, in.channel)
+		if err == nil {
+			err = in.receive(ctx, sub)
+		}
+		if in.subscribed.Swap(false) {
+			in.wakeAll()
+		}
+		if pause = redialAfter; redis.HasErrorPrefix(err, "NOPERM") {
+			pause = retestAfter
 		}
 		stop()
 		_ = sub.Close()
@@ -81,18 +108,19 @@ func (in *inbox) listen(ctx context.Context, client redis.UniversalClient) {
 }
 
 // receive returns when the connection breaks or stays silent.
-func (in *inbox) receive(ctx context.Context, sub *redis.PubSub) {
+func (in *inbox) receive(ctx context.Context, sub *redis.PubSub) error {
 	for pinged := false; ; {
 		received, err := sub.ReceiveTimeout(ctx, pingAfter)
 		silent := errors.Is(err, os.ErrDeadlineExceeded)
 		if err != nil && (!silent || pinged || sub.Ping(ctx) != nil) {
-			return
+			return err
 		}
 		pinged = silent
 		switch received := received.(type) {
 		case *redis.Message:
 			in.wake(name(received.Payload))
 		case *redis.Subscription: // what was sent before now is lost
+			in.subscribed.Store(true)
 			in.wakeAll()
 		}
 	}

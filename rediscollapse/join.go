@@ -2,6 +2,8 @@ package rediscollapse
 
 import (
 	"context"
+	"crypto/rand"
+	"strconv"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
@@ -11,12 +13,15 @@ import (
 // owners that keep dying or handing over could hold it for ever.
 const maxLetdowns = 2
 
+// minPoll is the shortest pause of a call that no message can wake. The pause grows with the wait.
+const minPoll = 5 * time.Millisecond
+
 // A join is one flight's search for a result or a lease.
 type join struct {
 	*member
 	call  sqlcollapse.FleetCall
 	name  name
-	token string // of the lease, if it gets one
+	token string // of the last question, and of the lease if that got one
 
 	first    reading // of the first question, by which the later ones are judged too
 	after    stamp   // from the first reply
@@ -44,7 +49,7 @@ func (j *join) wait(ctx context.Context) (none sqlcollapse.FleetAnswer, _ error)
 		case "lease":
 			return sqlcollapse.FleetAnswer{Lease: j.hold(ctx, r.granted)}, nil
 		case "result":
-			if answer, ok := j.accept(r.entry, at); ok {
+			if answer, ok := j.accept(r, at); ok {
 				return answer, nil
 			}
 			if j.unwanted != "" {
@@ -74,22 +79,34 @@ func (j *join) ask(ctx context.Context) (reply, reading, error) {
 	if j.first.now == 0 {
 		j.first.left = left
 	}
+	j.token = rand.Text() + "@" + strconv.FormatInt(left.UnixMicro(), 10)
+	testChannel := j.inbox.needsTest()
 	blocks := between(j.call.Forgotten, j.first.left)
 	if j.patience(left) <= 0 {
 		blocks = 0
 	}
 	c := j.start(ctx, askScript, j.name, j.token, j.inbox.channel, j.unwanted,
 		j.lease.Microseconds(), atLeast(j.call.MaxAge), j.call.MaxFlightAge.Microseconds(),
-		int64(j.first.now), int64(j.after), between(j.call.After, j.first.left), blocks)
+		int64(j.first.now), int64(j.after), j.first.left.UnixMicro(),
+		between(j.call.After, j.first.left), int64(j.history.highest(j.call.After)),
+		blocks, int64(j.history.highest(j.call.Forgotten)), testChannel)
 	if err := j.await(ctx, c); err != nil {
 		go j.disown(ctx, c)
 		return reply{}, reading{}, err
 	}
 	r, err := parseReply(c.cmd)
+	if err != nil {
+		return reply{}, reading{}, err
+	}
 	if j.first.now == 0 {
 		j.first.now, j.after = r.now, r.after
 	}
-	return r, reading{left, r.now}, err
+	if testChannel && r.verdict == "wait" {
+		j.inbox.tested(r.refused)
+	}
+	at := reading{left, r.now}
+	j.history.add(at, time.Now())
+	return r, at, nil
 }
 
 // patience returns how much longer the call will wait behind a lease that was granted too early for it.
@@ -103,6 +120,9 @@ func (j *join) patience(now time.Time) time.Duration {
 // pause returns how long to wait for a message. None comes if it is lost, the owner dies or the server fails.
 func (j *join) pause(r reply) time.Duration {
 	d := min(j.timeout, time.Duration(r.expires-r.now)*time.Microsecond+time.Millisecond)
+	if j.inbox.deaf() {
+		d = min(d, max(minPoll, time.Since(j.first.left)/4))
+	}
 	if r.granted <= j.after {
 		d = min(d, j.patience(time.Now()))
 	}
@@ -120,14 +140,28 @@ func (j *join) expect(granted stamp) {
 }
 
 // accept opens an entry that the server has chosen by its header, which the seal vouches for.
-func (j *join) accept(entry string, at reading) (sqlcollapse.FleetAnswer, bool) {
-	h, result, ok := j.keys.open(j.name, []byte(entry))
+func (j *join) accept(r reply, at reading) (sqlcollapse.FleetAnswer, bool) {
+	h, result, ok := j.keys.open(j.name, []byte(r.entry))
+	sent := j.sent(h.granted, r.clock, at)
 	a := sqlcollapse.FleetAnswer{
 		Result:  result,
-		Sent:    at.noLaterThan(h.granted),
-		Arrived: at.noLaterThan(h.arrived),
+		Sent:    sent,
+		Arrived: sent.Add(time.Duration(h.arrived-h.granted) * time.Microsecond),
 		Kept:    h.granted <= j.after,
 	}
 	// A kept result has gone on ageing on its way here.
 	return a, ok && (!a.Kept || time.Since(a.Arrived) < j.call.MaxAge)
+}
+
+// sent returns a moment that is not after a grant, by whichever clock makes that oldest.
+func (j *join) sent(granted stamp, ownersClock int64, at reading) time.Time {
+	t := j.history.noLaterThan(granted, at.noLaterThan(granted))
+	if ownersClock != 0 {
+		t = earlier(t, at.left.Add(time.UnixMicro(ownersClock).Sub(at.left)))
+	}
+	// The first question removed all that was dated after it, so this grant came later, whatever the clocks say.
+	if granted > j.first.now && t.Before(j.first.left) {
+		return j.first.left
+	}
+	return t
 }

@@ -202,7 +202,7 @@ func TestEveryKeyExpires(t *testing.T) {
 			end(answer.Lease.(*lease))
 			inspect()
 		}
-		if fmt.Sprint(seen) != "map[leases:true result:true void:true waiters:true]" {
+		if fmt.Sprint(seen) != "map[clock:true leases:true result:true void:true waiters:true]" {
 			t.Errorf("saw only %v", seen)
 		}
 	})

@@ -5,8 +5,34 @@ local leaseTime, maxAge, maxFlightAge = tonumber(ARGV[4]), tonumber(ARGV[5]), to
 local first = ARGV[7] == '0'
 local asked = first and now or tonumber(ARGV[7])
 local after = tonumber(ARGV[8])
-local fresh = asked - ARGV[9]    -- a lease granted after this is new enough
-local blocks = asked - ARGV[10]  -- one that is not, but was granted after this, is waited out
+local askedByCaller = tonumber(ARGV[9]) -- on the caller's own clock
+local testChannel = ARGV[14] == '1'
+
+-- since makes a test of whether a lease was granted after some moment. Any one clock may have been set back, so
+-- this server's, the processes' own, and the highest time that this server may have shown by then must agree.
+local function since(ago, highest)
+  return function(lease)
+    return lease.granted > asked - ago and lease.clock > askedByCaller - ago and lease.granted > tonumber(highest)
+  end
+end
+local fresh = since(ARGV[10], ARGV[11])
+local blocks = since(ARGV[12], ARGV[13]) -- a lease that is not fresh is then waited out
+
+-- loadResult returns what is known of the stored result, or nil.
+local function loadResult()
+  local header = redis.pcall('GETRANGE', resultKey, 0, 35)
+  local granted, arrived = string.match(type(header) == 'string' and header or '', '^1 (%d+) (%d+) $')
+  if not granted then
+    return nil
+  end
+  if math.max(granted, arrived) > now then -- the clock was set back
+    redis.call('DEL', resultKey)
+    return nil
+  end
+  local mark = redis.pcall('GET', clockKey)
+  local clock = type(mark) == 'string' and string.match(mark, '^' .. header .. '(%d+)$') or 0
+  return {header = header, granted = tonumber(granted), arrived = tonumber(arrived), clock = tonumber(clock)}
+end
 
 local live, records = load()
 
@@ -18,18 +44,25 @@ for _, lease in ipairs(live) do
   end
 end
 
+local result = loadResult()
+
 if first then
   after = now
   for _, lease in ipairs(live) do
-    if lease.granted > fresh and not lease.overdue then
-      after = lease.granted - 1
-      break
+    if not fresh(lease) then -- after a step of the clock, it may follow a fresh one
+      after = math.max(after, lease.granted)
+    elseif not lease.overdue then
+      after = math.min(after, lease.granted - 1)
     end
+  end
+  if result and not fresh(result) then
+    after = math.max(after, result.granted)
   end
 end
 
-local function reply(verdict, lease, entry)
-  return {verdict, now, after, lease and lease.granted or 0, lease and lease.expires or 0, entry or ''}
+local function reply(verdict, lease, entry, refused)
+  lease = lease or {}
+  return {verdict, now, after, lease.granted or 0, lease.expires or 0, entry or '', lease.clock or 0, refused and 1 or 0}
 end
 
 if records[token] then -- the client has sent this question twice
@@ -39,16 +72,9 @@ if now < asked or redis.call('EXISTS', voidKey) == 1 then
   return reply('alone')
 end
 
-local header = redis.pcall('GETRANGE', resultKey, 0, 35)
-if type(header) == 'string' and header ~= unwanted then
-  local granted, arrived = string.match(header, '^1 (%d+) (%d+) $')
-  if granted then
-    granted, arrived = tonumber(granted), tonumber(arrived)
-    if arrived > now then -- the clock was set back
-      redis.call('DEL', resultKey)
-    elseif not first and granted > after or granted > fresh and now - arrived < maxAge then
-      return reply('result', nil, redis.call('GET', resultKey))
-    end
+if result and result.header ~= unwanted then
+  if not first and result.granted > after or fresh(result) and now - result.arrived < maxAge then
+    return reply('result', result, redis.call('GET', resultKey))
   end
 end
 
@@ -62,14 +88,14 @@ for _, lease in ipairs(live) do
   if lease.granted > after then
     awaited = lease
     break
-  elseif lease.granted > blocks and not lease.overdue then
+  elseif blocks(lease) and not lease.overdue then
     awaited = lease
   end
 end
 if awaited then
   redis.call('SADD', waitersKey, channel)
   keep(waitersKey, awaited.expires - now + leaseTime)
-  return reply('wait', awaited)
+  return reply('wait', awaited, nil, testChannel and type(redis.pcall('PUBLISH', channel, '')) == 'table')
 end
 
 record(token, now, now + leaseTime, leaseTime)

@@ -1,5 +1,5 @@
 -- The start of every script. Times are in microseconds, on this server's clock.
-local leasesKey, waitersKey, resultKey, voidKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local leasesKey, waitersKey, resultKey, voidKey, clockKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local token = ARGV[1]
 
 local clock = redis.call('TIME')
@@ -7,6 +7,11 @@ local now = clock[1] * 1000000 + clock[2]
 
 local function millis(micros)
   return string.format('%.0f', math.ceil(micros / 1000))
+end
+
+-- A token ends in the time on its process's own clock when it asked. Those of the first release give 0.
+local function clockOf(field)
+  return string.match(field, '@(%d+)$') or '0'
 end
 
 -- keep makes a key last for at least this long.
@@ -31,6 +36,7 @@ local function load()
     local field = hash[i]
     local granted, expires = string.match(hash[i + 1], '^(%d+) (%d+)$')
     local r = {field = field, granted = tonumber(granted or ''), expires = tonumber(expires or '')}
+    r.clock = tonumber(clockOf(field))
     -- A grant in the future means that the clock was set back, and then its age is unknown.
     if not granted or r.granted > now or r.expires <= now and field ~= 'failed' then
       redis.call('HDEL', leasesKey, field)

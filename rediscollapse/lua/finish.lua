@@ -26,6 +26,7 @@ if how == 'publish' and (#waiters > 0 or keepFor > 0) then
   if stored.err then -- out of memory: the waiters must still be told
     how, outcome = 'fail', stored
   else
+    redis.call('SET', clockKey, string.sub(entry, 1, 36) .. clockOf(token), 'PX', millis(lasts))
     -- Their waiters take this result, and theirs must not replace it.
     for _, lease in ipairs(live) do
       if lease.granted < mine.granted then
@@ -45,6 +46,6 @@ end
 
 redis.call('DEL', waitersKey)
 for _, channel in ipairs(waiters) do
-  redis.call('PUBLISH', channel, name)
+  redis.pcall('PUBLISH', channel, name) -- where that is refused, the waiters poll
 end
 return outcome

@@ -1,0 +1,68 @@
+package rediscollapse
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+// The clock is stepped at most once between two replies, by anything from a microsecond to days.
+func TestHistoryMakesNoStampYounger(t *testing.T) {
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var h history
+		var made []reading
+		here, server := time.Now(), stamp(1e15)
+		pass := func(bits int) {
+			micros := random.Int64N(1 << random.IntN(bits))
+			here, server = here.Add(time.Duration(micros)*time.Microsecond), server+stamp(micros)
+			made = append(made, reading{here, server})
+		}
+		for i := range 300 {
+			left := here
+			pass(12)
+			at := reading{left, server}
+			pass(12)
+			h.add(at, here)
+			if i == 0 {
+				made = nil
+			}
+			for range min(len(made), 20) {
+				m := made[random.IntN(len(made))]
+				if m.now > at.now {
+					continue // the scripts drop what lies in the future
+				}
+				if got := h.noLaterThan(m.now, at.noLaterThan(m.now)); got.After(m.left) {
+					t.Fatalf("seed %d: a stamp seems %v younger than it is", seed, got.Sub(m.left))
+				}
+				if got := h.highest(m.left); got < m.now {
+					t.Fatalf("seed %d: the clock had passed the highest stamp by %d µs", seed, m.now-got)
+				}
+			}
+			pass(20)
+			if step := stamp(random.Int64N(1 << random.IntN(38))); seed%2 == 0 {
+				server -= step >> 20 // steps that are all small and back fill the history
+			} else if random.IntN(4) == 0 {
+				server += step * stamp(1-2*random.IntN(2))
+			}
+			pass(20)
+		}
+		if len(h.spans) > maxSpans {
+			t.Fatalf("%d spans", len(h.spans))
+		}
+	}
+}
+
+func TestHistoryTrustsTheClockOnceItHasCaughtUp(t *testing.T) {
+	var h history
+	here, server := time.Now(), stamp(1e15)
+	for i := range 1000 {
+		if here, server = here.Add(time.Second), server+1e6; i == 10 {
+			server -= 60e6
+		}
+		h.add(reading{here, server}, here)
+	}
+	if doubt := here.Sub(h.noLaterThan(server, here)); doubt > 2*time.Millisecond || h.highest(here) > server+2000 {
+		t.Errorf("a new stamp seems %v old, and the clock up to %d µs ahead", doubt, h.highest(here)-server)
+	}
+}
