@@ -43,6 +43,7 @@ func unhex(t testing.TB, s string) []byte {
 
 func TestGolden(t *testing.T) {
 	g, k, n := readGolden(t)
+	// A key that is added leaves the version as it is, since older processes do without it.
 	if got := n.keys("TOKEN")[:len(g.RedisKeys)]; !slices.Equal(got, g.RedisKeys) {
 		t.Errorf("the keys are %q, want %q", got, g.RedisKeys)
 	}
