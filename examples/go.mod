@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261226095750-fe43b775d5aa
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261229232921-5d61374f03e9
 )
 
 require (

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261226095750-fe43b775d5aa
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261229232921-5d61374f03e9
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/metric v1.48.0
