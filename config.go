@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -170,7 +170,7 @@ func (cfg *Config) validate() error {
 }
 
 func (cfg *Config) fillDefaults(d driver.Driver) {
-	cfg.Dialect = cmp.Or(cfg.Dialect, Dialect(bare.DialectOf(d)))
+	cfg.Dialect = cmp.Or(cfg.Dialect, Dialect(driverutil.DialectOf(d)))
 	cfg.MaxFlightAge = cmp.Or(cfg.MaxFlightAge, 5*time.Second)
 	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, 100_000)
 	cfg.MaxResultBytes = cmp.Or(cfg.MaxResultBytes, 8<<20)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
@@ -77,7 +77,7 @@ func (cn *conn) endsUnseen() bool {
 	if cn.pin.brief { // an earlier lease has ended, and IsValid did not follow
 		cn.warnOfHiddenIsValid()
 	}
-	return bare.CalledFrom() != bare.FromConn
+	return driverutil.CalledFrom() != driverutil.FromConn
 }
 
 func (cn *conn) warnOfHiddenIsValid() {
@@ -174,7 +174,7 @@ func (cn *conn) Close() error {
 func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (cn *conn) Ping(ctx context.Context) error {
-	return cn.borrow(ctx, false, func(p *pin) error { return bare.Ping(ctx, p.conn().Inner) })
+	return cn.borrow(ctx, false, func(p *pin) error { return driverutil.Ping(ctx, p.conn().Inner) })
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {

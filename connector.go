@@ -9,8 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/result"
 )
@@ -69,7 +69,7 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 		MaxIdle:        cfg.Pool.MaxIdle,
 		MaxLifetime:    cfg.Pool.MaxLifetime,
 		MaxIdleTime:    cfg.Pool.MaxIdleTime,
-		NoIdle:         bare.DrawsOnPool(inner),
+		NoIdle:         driverutil.DrawsOnPool(inner),
 		Remote:         cfg.Dialect == DialectPostgres || cfg.Dialect == DialectMySQL,
 		Keys:           c.engine.Keys,
 		SessionChanged: c.engine.SessionChanged,
@@ -88,7 +88,7 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 // Connect returns a virtual connection, which costs no I/O. It is for database/sql.
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	cn := c.newConn()
-	if !bare.ForNobody(ctx) {
+	if !driverutil.ForNobody(ctx) {
 		cn.checkout = ctx
 	}
 	return cn, nil

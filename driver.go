@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 )
 
 var _ driver.DriverContext = (*wrapper)(nil)
@@ -30,7 +30,7 @@ func Open(driverName, dsn string, cfg Config) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	inner := bare.ConnectorOf(named)
+	inner := driverutil.ConnectorOf(named)
 	if inner == nil {
 		return nil, errors.Join(errors.New("sqlcollapse: Open does not know this version of database/sql; use NewConnector"), named.Close())
 	}

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
@@ -19,7 +19,7 @@ type database struct {
 }
 
 func databaseAt(d driver.Driver, dsn string) database {
-	return database{dsn: sha256.Sum256([]byte(bare.TypeName(d) + "\x00" + dsn))}
+	return database{dsn: sha256.Sum256([]byte(driverutil.TypeName(d) + "\x00" + dsn))}
 }
 
 // An enrolment ties a Fleet to the one database that it stands for. Two databases in one fleet would answer each

@@ -5,7 +5,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/result"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -36,7 +36,7 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 		Mark:     mark,
 		Query:    &onHeap,
 		Checkout: cn.otherCheckout(ctx),
-		Pinned:   cn.pinned() || cn.broken || c.readsLeaveTraces() && bare.CalledFrom() == bare.FromConn,
+		Pinned:   cn.pinned() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn,
 		Binary:   q.binary(),
 	})
 	if err != nil {
@@ -54,10 +54,10 @@ func (c *Connector) readsLeaveTraces() bool {
 // exec sends q as the bare driver would. An Exec is never shared.
 func (q query) exec(ctx context.Context) (res driver.Result, err error) {
 	_, err = q.conn.use(ctx, engine.Execution{}, q.stmt != nil, func(p *pin) (err error) {
-		res, err = send(ctx, p, &q, q.text.Class != sqltext.Read, bare.Exec, bare.StmtExec)
+		res, err = send(ctx, p, &q, q.text.Class != sqltext.Read, driverutil.Exec, driverutil.StmtExec)
 		return err
 	})
-	res = bare.Snapshot(res)
+	res = driverutil.Snapshot(res)
 	q.conn.done(err)
 	return res, err
 }
@@ -66,7 +66,7 @@ func (q query) exec(ctx context.Context) (res driver.Result, err error) {
 func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Rows, noConn bool, err error) {
 	cn, writes := q.conn, !engine.OnlyReads(q.text)
 	noConn, err = cn.use(ctx, x, q.stmt != nil, func(p *pin) (err error) {
-		rows, err = send(ctx, p, q, writes, bare.Query, bare.StmtQuery)
+		rows, err = send(ctx, p, q, writes, driverutil.Query, driverutil.StmtQuery)
 		return err
 	})
 	switch {
@@ -76,12 +76,12 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Ro
 	case writes:
 		// A write may commit only when its rows close.
 		cn.connector.engine.Writes.Begin()
-		rows = bare.AfterClose(rows, func(err error) {
+		rows = driverutil.AfterClose(rows, func(err error) {
 			cn.connector.engine.Writes.End()
 			cn.done(err)
 		})
 	case cn.pin.brief && !x.Shared:
-		rows = bare.AfterClose(rows, cn.done)
+		rows = driverutil.AfterClose(rows, cn.done)
 	}
 	return rows, false, nil
 }
@@ -139,7 +139,7 @@ func (q *query) Capture(ctx context.Context, rows driver.Rows) (_ engine.Result[
 	res, stream := result.Capture(ctx, p.conn().Inner, &p.conn().Cache, rows, c.backend.maxResultBytes, &c.budget)
 	if stream != nil {
 		returned = true
-		return nil, bare.AfterClose(stream.Rows(), cn.done), streamReasons[stream.Cause]
+		return nil, driverutil.AfterClose(stream.Rows(), cn.done), streamReasons[stream.Cause]
 	}
 	defer func() {
 		if !returned {
@@ -154,7 +154,7 @@ func (q *query) Capture(ctx context.Context, rows driver.Rows) (_ engine.Result[
 
 // AfterClose implements [engine.Query].
 func (q *query) AfterClose(rows driver.Rows, done func()) driver.Rows {
-	return bare.AfterClose(rows, func(err error) {
+	return driverutil.AfterClose(rows, func(err error) {
 		done()
 		q.conn.done(err)
 	})

@@ -5,8 +5,8 @@ import (
 	"database/sql/driver"
 	"encoding/binary"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/result"
 )
@@ -31,7 +31,7 @@ func (*backend) Discard(rows driver.Rows) {
 
 // AppendFlavor names the driver and the kind of Go, since each can give one query's values other types.
 func (b *backend) AppendFlavor(dst []byte) []byte {
-	for _, part := range [...]string{bare.TypeName(b.connector.driver.inner), result.Flavor} {
+	for _, part := range [...]string{driverutil.TypeName(b.connector.driver.inner), result.Flavor} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(part))), part...)
 	}
 	return dst

@@ -5,8 +5,8 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -33,11 +33,11 @@ func (cn *conn) Prepare(query string) (driver.Stmt, error) {
 func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, error) {
 	c := cn.connector
 	s := &stmt{conn: cn, text: c.engine.Texts.Lookup(sql).Kept()}
-	origin := bare.CalledFrom()
-	if origin == bare.FromElsewhere {
+	origin := driverutil.CalledFrom()
+	if origin == driverutil.FromElsewhere {
 		s.pooled = c.pool.FindStatement(s.text.SQL)
 	}
-	known, mayShare := s.pooled != nil, !cn.pinned() && origin != bare.FromConn && c.engine.MayShare(ctx, s.text)
+	known, mayShare := s.pooled != nil, !cn.pinned() && origin != driverutil.FromConn && c.engine.MayShare(ctx, s.text)
 	if known && mayShare {
 		return s, nil
 	}
@@ -50,7 +50,7 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 		return err
 	}
 	var err error
-	if mayShare || origin == bare.FromPrepare {
+	if mayShare || origin == driverutil.FromPrepare {
 		err = cn.borrow(ctx, true, prepare)
 	} else if _, err = cn.use(ctx, engine.Execution{}, true, prepare); err != nil {
 		cn.done(err)
@@ -59,7 +59,7 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 		_ = s.Close() // it has nothing that could fail to close
 		return nil, err
 	}
-	if !known && (origin == bare.FromPrepare || origin == bare.FromElsewhere && !cn.inTx()) {
+	if !known && (origin == driverutil.FromPrepare || origin == driverutil.FromElsewhere && !cn.inTx()) {
 		s.pooled.Publish()
 	}
 	return s, nil
@@ -130,7 +130,7 @@ func (p *pin) realStmt(ctx context.Context, q *query) (driver.Stmt, error) {
 	}
 	if s.Stmt == nil {
 		var err error
-		if s.Stmt, err = bare.Prepare(ctx, p.conn().Inner, q.text.SQL); err != nil {
+		if s.Stmt, err = driverutil.Prepare(ctx, p.conn().Inner, q.text.SQL); err != nil {
 			return nil, err
 		}
 	}

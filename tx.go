@@ -4,7 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
@@ -23,7 +23,7 @@ func (cn *conn) Begin() (driver.Tx, error) {
 func (cn *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	t := &tx{conn: cn, ctx: ctx}
 	_, err := cn.use(ctx, engine.Execution{}, false, func(p *pin) (err error) {
-		t.inner, err = bare.Begin(ctx, p.conn().Inner, opts)
+		t.inner, err = driverutil.Begin(ctx, p.conn().Inner, opts)
 		p.inTx = p.inTx || err == nil
 		return err
 	})

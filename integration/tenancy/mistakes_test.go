@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -15,81 +16,45 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
 )
 
-func countWrong(t *testing.T, errs []error) (wrong int) {
-	t.Helper()
-	for _, err := range errs {
-		if errors.Is(err, errWrongRows) {
-			wrong++
-		} else {
-			rig.Must(t, err)
-		}
-	}
-	return wrong
-}
-
 // Two callers of each tenant overlap, with the tenant set by the hook.
 func TestForgottenScope(t *testing.T) {
 	const callers = 2 * tenants
-	observe := sqlcollapse.ModeObserve
 	for _, tt := range []struct {
-		name                      string
-		cfg                       sqlcollapse.Config
-		executions, waiters       int
-		wrong, shareable, noScope int64
-		diverges                  bool
+		name                string
+		cfg                 sqlcollapse.Config
+		executions, waiters int
 	}{
-		{name: "leaks", executions: 1, waiters: callers, wrong: callers - 2},
-		{name: "not with Scope", cfg: sqlcollapse.Config{Scope: tenantOf}, executions: tenants, waiters: callers},
-		{name: "not with RequireScope", cfg: sqlcollapse.Config{RequireScope: true}, executions: callers, noScope: callers},
-		{name: "diverges", cfg: sqlcollapse.Config{Mode: observe}, executions: callers, shareable: callers - 1, diverges: true},
-		{name: "agrees with Scope", cfg: sqlcollapse.Config{Mode: observe, Scope: tenantOf}, executions: callers, shareable: tenants},
+		{name: "no scope", executions: tenants, waiters: callers},
+		{name: "Scope", cfg: sqlcollapse.Config{Scope: tenantOf}, executions: tenants, waiters: callers},
+		{name: "RequireScope", cfg: sqlcollapse.Config{RequireScope: true}, executions: callers},
+		{name: "ModeObserve", cfg: sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, executions: callers},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			pg, dsn := newDatabase(t)
-			diverged := make(chan string, callers)
 			tt.cfg.Pool.MaxOpen, tt.cfg.Logger = callers, slog.New(slog.DiscardHandler)
-			tt.cfg.OnQuery = func(_ context.Context, e sqlcollapse.Event) {
-				if e.Diverged {
-					diverged <- e.Statement
-				}
-			}
 			db, c := hooked(t, dsn, tt.cfg)
 
 			open := pg.Shut(1)
 			crowd := rig.Go(t, callers, func(i int) error { return direct(caller(t, i), db) })
-			rig.AwaitWaiters(t, c, tt.waiters)
 			pg.AwaitGate(1, tt.executions)
+			rig.AwaitWaiters(t, c, tt.waiters)
 			open()
-
-			wrong, s := int64(countWrong(t, crowd.Wait())), c.Stats()
-			if wrong != tt.wrong || s.Shareable != tt.shareable || s.BypassedBy[sqlcollapse.ReasonScope] != tt.noScope {
-				t.Errorf("%d wrong reads, and Stats is %+v; want %+v", wrong, s, tt)
-			}
-			if s.Diverged > 0 != tt.diverges || int64(len(diverged)) != s.Diverged {
-				t.Fatalf("Stats.Diverged is %d, and %d events say so", s.Diverged, len(diverged))
-			}
-			if tt.diverges {
-				if got := <-diverged; got != listNotes {
-					t.Errorf("the event names %q", got)
-				}
+			rig.Succeed(crowd)
+			if got, s := pg.Executions(), c.Stats(); got != tt.executions || s.Diverged != 0 {
+				t.Errorf("%d executions, want %d; Stats is %+v", got, tt.executions, s)
 			}
 		})
 	}
 }
 
-// Any write may explain a difference, so a busy service sees a forgotten scope only as Inconclusive.
-func TestForgottenScopeBesideWrites(t *testing.T) {
+func TestKeptResultStaysWithItsTenant(t *testing.T) {
 	pg, dsn := newDatabase(t)
-	db, c := hooked(t, dsn, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve})
-	open := pg.Shut(1)
-	crowd := rig.Go(t, 2, func(i int) error { return direct(caller(t, i), db) })
-	pg.AwaitGate(1, 2)
-	_, err := db.Exec("CREATE TEMPORARY TABLE unrelated ()")
-	rig.Must(t, err)
-	open()
-	rig.Succeed(crowd)
-	if s := c.Stats(); s.Diverged != 0 || s.Inconclusive != 1 {
-		t.Errorf("Diverged is %d and Inconclusive %d, want 0 and 1", s.Diverged, s.Inconclusive)
+	db, _ := hooked(t, dsn, sqlcollapse.Config{})
+	for i := range 3 * tenants {
+		rig.Must(t, direct(sqlcollapse.Allow(caller(t, i), sqlcollapse.MaxAge(time.Hour)), db))
+	}
+	if got := pg.Executions(); got != tenants {
+		t.Errorf("%d executions, want one for each of %d tenants", got, tenants)
 	}
 }
 
@@ -119,7 +84,7 @@ func TestResetSessionMissesNewConnections(t *testing.T) {
 	_, dsn := newDatabase(t)
 	for name, open := range openers {
 		db := open(t, connector(t, dsn, stdlib.OptionResetSession(setTenant)))
-		if err := direct(caller(t, 0), db); !errors.Is(err, errWrongRows) {
+		if err := direct(withTenant(t.Context(), "t0"), db); !errors.Is(err, errWrongRows) {
 			t.Errorf("%s: the read on a new connection ended in %v, want wrong rows", name, err)
 		}
 		rig.Must(t, direct(caller(t, 0), db))

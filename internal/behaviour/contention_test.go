@@ -34,6 +34,7 @@ func TestQuietStatementRunsOnItsCallersContext(t *testing.T) {
 		equal(r, "a new statement", own(), false)
 		r.quiet(100)
 		equal(r, "a quiet statement", own(), true)
+		r.serve(taking(took))
 		r.read(allow()).wait()
 		equal(r, "after a slow execution", own(), false)
 	})

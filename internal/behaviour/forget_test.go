@@ -8,8 +8,8 @@ import (
 	"time"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
-	"github.com/sqlcollapse/sqlcollapse/internal/fakefleet"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakefleet"
 )
 
 // keeping accepts, in a scope, any result of the last hour.

@@ -52,7 +52,7 @@ func TestRefreshOutlivesItsCall(t *testing.T) {
 		r.at(2 * sec)
 
 		buffer := []byte("key")
-		r.ask(r.within(revalidating(ctx), ms), byID, buffer).gets(1).leave()
+		r.ask(r.within(revalidating(ctx), 2*ms), byID, buffer).gets(1).leave()
 		copy(buffer, "new")
 		pass(2 * took)
 		r.ask(revalidating(ctx), byID, []byte("key")).gets(2).as(sc.OutcomeCached)

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 )
 
 const (
@@ -133,14 +133,14 @@ func (l *Lease) answers(ctx context.Context, c *Conn) bool {
 		return true
 	}
 	if c.stateful { // it is not given up for being slow
-		return bare.Ping(ctx, c.Inner) == nil
+		return driverutil.Ping(ctx, c.Inner) == nil
 	}
 	limit := max(patience, c.dialTook)
 	pingCtx, cancel := context.WithTimeout(context.Background(), limit)
 	var err error
 	done := inBackground(func() {
 		defer cancel()
-		err = bare.Ping(pingCtx, c.Inner)
+		err = driverutil.Ping(pingCtx, c.Inner)
 	})
 	if waitFor(ctx, done, limit) {
 		return err == nil
@@ -157,7 +157,9 @@ func (l *Lease) answers(ctx context.Context, c *Conn) bool {
 func (l *Lease) replace(ctx context.Context) {
 	if c := l.conn; c != nil {
 		l.conn = nil
-		waitFor(ctx, inBackground(func() { _ = c.close() }), patience)
+		// Even a call that has ended waits a moment, so that its place is not reused before a sound link has closed.
+		closed := inBackground(func() { _ = c.close() })
+		_ = waitFor(context.Background(), closed, patience/20) || waitFor(ctx, closed, patience)
 	}
 }
 

@@ -74,19 +74,17 @@ func (p *Pool) CloseSeat(s *Seat) error {
 	return err
 }
 
-// standBy keeps c, which has a place and is not wanted any more, if the database might vanish with it.
+// standBy keeps c, which is not wanted any more, in its place if the database might vanish with it.
 func (p *Pool) standBy(c *Conn) bool {
 	if p.cfg.Remote || !p.seated() || !p.reused.Load() {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || p.seats == 0 || p.open > 1 {
+	if p.closed || p.seats == 0 || p.open > 1 || p.limitLocked() == 1 {
 		return false
 	}
 	p.standby = c
-	p.places--
-	p.grantLocked()
 	return true
 }
 
@@ -98,5 +96,5 @@ func (p *Pool) closeStandby() error {
 	if c == nil {
 		return nil
 	}
-	return c.close()
+	return p.destroy(c)
 }

@@ -45,7 +45,7 @@ func (p *Pool) Stats() sql.DBStats {
 	s.MaxOpenConnections = p.cfg.MaxOpen
 	s.InUse, s.Idle = p.places, len(p.idle)
 	if p.standby != nil {
-		s.Idle++
+		s.InUse, s.Idle = s.InUse-1, s.Idle+1
 	}
 	s.OpenConnections = s.InUse + s.Idle
 	return s

@@ -9,7 +9,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 )
 
 // A Digest sums up the rows that one caller read. Digests are comparable
@@ -27,7 +27,7 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 // after closing them. ok is false after any error, and after a value that
 // cannot be hashed.
 func Hashing(rows driver.Rows, done func(d Digest, ok bool)) driver.Rows {
-	h := &hashingRows{Rows: bare.Rows{Rows: rows}, done: done}
+	h := &hashingRows{Rows: driverutil.Rows{Rows: rows}, done: done}
 	for i := range h.hash {
 		h.hash[i].SetSeed(seeds[i])
 	}
@@ -35,7 +35,7 @@ func Hashing(rows driver.Rows, done func(d Digest, ok bool)) driver.Rows {
 }
 
 type hashingRows struct {
-	bare.Rows
+	driverutil.Rows
 	done func(Digest, bool) // nil once closed
 	hash [2]maphash.Hash    // of the current row
 

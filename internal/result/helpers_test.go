@@ -13,7 +13,7 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
@@ -40,7 +40,7 @@ func live(t testing.TB, flavor fakedb.Flavor, answer *fakedb.Result) (driver.Con
 	t.Helper()
 	fake := &fakedb.DB{Flavor: flavor, Handle: func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return answer, nil }}
 	conn := must(fake.Connector().Connect(context.Background()))
-	rows := must(bare.Query(context.Background(), conn, "q", nil))
+	rows := must(driverutil.Query(context.Background(), conn, "q", nil))
 	t.Cleanup(func() {
 		if err := errors.Join(conn.Close(), fake.Check()); err != nil {
 			t.Error(err)

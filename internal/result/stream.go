@@ -5,7 +5,7 @@ import (
 	"database/sql/driver"
 	"reflect"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/bare"
+	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 )
 
 // A Cause says why rows could not be stored.
@@ -32,7 +32,7 @@ type Stream struct {
 // and closes the live rows.
 func (s *Stream) Rows() driver.Rows {
 	r := &streamRows{
-		live:   bare.Rows{Rows: s.live},
+		live:   driverutil.Rows{Rows: s.live},
 		buffer: newReplay(context.Background(), s.buffered),
 		held:   s.held,
 		row:    s.row,
@@ -43,7 +43,7 @@ func (s *Stream) Rows() driver.Rows {
 }
 
 type streamRows struct {
-	live   bare.Rows
+	live   driverutil.Rows
 	buffer *replay // nil once passed
 	held   bool
 	row    []driver.Value

@@ -67,6 +67,9 @@ func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
 		switch {
 		case p.takeKind(tokSemicolon), p.takeKind(tokStray):
 		case p.blocks > 0, p.sees("create", "alter"):
+			if next := p.peek(); p.blocks == 0 && (p.is(next, "temp") || p.is(next, "temporary")) {
+				p.add(SessionSet, "") // it may hide a table of the same name
+			}
 			p.definition()
 		case p.sees("begin") && p.is(p.peek(), "not"):
 			p.advance()

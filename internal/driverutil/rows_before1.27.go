@@ -1,6 +1,6 @@
 //go:build !go1.27
 
-package bare
+package driverutil
 
 import "database/sql/driver"
 

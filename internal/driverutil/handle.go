@@ -1,4 +1,4 @@
-package bare
+package driverutil
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-// Package bare calls a driver's connection the way database/sql would: with
+// Package driverutil calls a driver's connection the way database/sql would: with
 // the same argument checks, the same fallbacks for drivers that lack an
 // optional interface, and the same error texts.
 //
@@ -6,7 +6,7 @@
 // use one slice at the same time. A call that returns an error leaves the slice
 // as it found it, ready for another connection. After a call that succeeds the
 // slice belongs to the driver.
-package bare
+package driverutil
 
 import (
 	"context"

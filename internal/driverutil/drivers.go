@@ -1,4 +1,4 @@
-package bare
+package driverutil
 
 import (
 	"database/sql/driver"
