@@ -24,6 +24,7 @@ type Lease struct {
 	conn     *Conn
 	want     Want
 	used     bool // Ready has been called
+	evicts   bool // conn is only here to be closed
 	failures int
 	orphan   *orphan
 }
@@ -37,7 +38,10 @@ func (l *Lease) Conn() *Conn { return l.conn }
 // Ready gives l a connection that is fit for use, as database/sql would: an idle one that has been reset with
 // ctx, or else a new one. learn asks for the keys that the reset reads to be noted, as those of a dial always are.
 func (l *Lease) Ready(ctx context.Context, learn bool) error {
-	l.used = true
+	if l.used = true; l.evicts {
+		l.evicts = false
+		l.replace(ctx)
+	}
 	for l.conn != nil && !l.reuse(ctx, learn) {
 		if err := ctx.Err(); err != nil {
 			l.drop()
@@ -165,13 +169,6 @@ func (l *Lease) replace(ctx context.Context) {
 
 func (l *Lease) dial(ctx context.Context) error {
 	p := l.pool
-	p.mu.Lock()
-	if len(p.idle) > 0 && p.places+len(p.idle) > p.limitLocked() {
-		l.conn = p.removeIdleLocked(0)
-	}
-	p.mu.Unlock()
-	l.replace(ctx) // to make room
-
 	learner, began := p.cfg.Keys.Learn(ctx), time.Now()
 	inner, err := p.connector.Connect(learner)
 	p.dialled.Store(true)

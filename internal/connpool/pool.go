@@ -172,10 +172,14 @@ func (p *Pool) wait(ctx context.Context, w *waiter, place *list.Element) (bool, 
 	return true, nil
 }
 
-// placeLocked gives l a place, and the idle connection that is its due if there is one.
+// placeLocked gives l a place, and the idle connection that is its due. If there is none and no room to dial, l gets
+// another seat's to close.
 func (p *Pool) placeLocked(l *Lease) {
 	p.places++
 	l.pool, l.conn = p, p.takeIdleLocked(l.want.Ticket.seat)
+	if l.evicts = l.conn == nil && p.places+len(p.idle) > p.limitLocked(); l.evicts {
+		l.conn = p.removeIdleLocked(0)
+	}
 }
 
 func (p *Pool) takeIdleLocked(seat *Seat) *Conn {
