@@ -40,6 +40,11 @@ type Config struct {
 	// apart from those of the standard library and OpenTelemetry. It is asked once or twice for each key.
 	IgnoreValue func(key any) bool
 
+	// ShareInTx lets marked reads be shared and kept inside a READ COMMITTED transaction, for as long as that has
+	// done nothing but read and make settings with SET LOCAL or set_config(…, true). Only calls with the same
+	// settings share. A read with no option is [Strict] there. It needs PostgreSQL.
+	ShareInTx bool
+
 	Dialect Dialect
 
 	// ReadOnlyFuncs lists the application's SQL functions that only read. "name" covers unqualified calls, and
@@ -184,6 +189,9 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		return engine.Config{}, err
 	}
 	cfg.fillDefaults(d)
+	if cfg.ShareInTx && cfg.Dialect != DialectPostgres {
+		return engine.Config{}, errors.New("sqlcollapse: Config.ShareInTx needs PostgreSQL; if the driver is a wrapper around one, set Config.Dialect")
+	}
 	analyzer, err := sqltext.NewAnalyzer(sqltext.Dialect(cfg.Dialect), cfg.ReadOnlyFuncs)
 	if err != nil {
 		return engine.Config{}, fmt.Errorf("sqlcollapse: Config.ReadOnlyFuncs: %w", err)
@@ -200,6 +208,8 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		Scope:         cfg.Scope,
 		RequireScope:  cfg.RequireScope,
 		IgnoreValue:   cfg.IgnoreValue,
+		Postgres:      cfg.Dialect == DialectPostgres,
+		ShareInTx:     cfg.ShareInTx,
 		MaxOverflow:   cfg.MaxOverflow,
 		MaxCacheBytes: cfg.MaxCacheBytes,
 		Logger:        cfg.Logger,

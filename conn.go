@@ -33,6 +33,7 @@ type conn struct {
 	seat      connpool.Seat
 	checkout  context.Context // that database/sql took the conn with, if that is known
 	pin       *pin            // made for the first lease, since most waiters never need one
+	tx        *tx
 	broken    bool
 }
 
@@ -43,7 +44,11 @@ func (c *Connector) newConn() *conn {
 
 // standIn returns a conn for a flight that cn's caller starts, and may leave. database/sql does not know of it.
 func (cn *conn) standIn() *conn {
-	return &conn{connector: cn.connector, pin: &pin{connector: cn.connector, ticket: cn.seat.Ticket(), forFlight: true}}
+	s := &conn{connector: cn.connector, pin: &pin{connector: cn.connector, ticket: cn.seat.Ticket(), forFlight: true}}
+	if cn.tx != nil {
+		s.tx = cn.tx.standIn(s)
+	}
+	return s
 }
 
 func (cn *conn) pinned() bool { return cn.pin != nil && cn.pin.lease.Held() }
@@ -53,9 +58,16 @@ func (cn *conn) use(ctx context.Context, x engine.Execution, prepares bool, op f
 	if cn.broken {
 		return true, driver.ErrBadConn
 	}
+	if cn.tx != nil {
+		return cn.tx.use(ctx, x, op)
+	}
 	if cn.pinned() {
 		return false, op(cn.pin)
 	}
+	return cn.lease(ctx, x, prepares, op)
+}
+
+func (cn *conn) lease(ctx context.Context, x engine.Execution, prepares bool, op func(*pin) error) (noConn bool, err error) {
 	if cn.pin == nil {
 		cn.pin = &pin{connector: cn.connector}
 	}
@@ -87,7 +99,10 @@ func (cn *conn) warnOfHiddenIsValid() {
 
 // done follows a statement or a transaction, given the error that it ended with.
 func (cn *conn) done(err error) {
-	if cn.pinned() && (cn.pin.brief || cn.pin.forFlight) && !cn.pin.inTx {
+	if cn.tx != nil && cn.pinned() && cn.pin.forFlight {
+		cn.tx.erred, cn.broken = cn.tx.erred || err != nil, cn.broken || badConn(err)
+		cn.tx.GiveUp()
+	} else if cn.pinned() && (cn.pin.brief || cn.pin.forFlight) && !cn.pin.inTx {
 		cn.broken = cn.broken || badConn(err)
 		cn.unpin()
 		cn.checkout = nil
@@ -101,11 +116,20 @@ func (cn *conn) unpin() {
 	}
 }
 
+// discardUnless is deferred around driver code whose panic must not cost the pool a place.
+func (cn *conn) discardUnless(returned *bool) {
+	if !*returned && cn.pinned() {
+		if cn.pin.discardUnless(returned); cn.tx != nil {
+			cn.tx.lostConn()
+		}
+	}
+}
+
 // borrow runs op, which leaves nothing in the session, without pinning.
 func (cn *conn) borrow(ctx context.Context, prepares bool, op func(*pin) error) error {
 	pinned := cn.pinned()
 	_, err := cn.use(ctx, engine.Execution{}, prepares, op)
-	if !pinned && cn.pinned() && !badConn(err) {
+	if !pinned && cn.pinned() && cn.tx == nil && !badConn(err) {
 		cn.pin.brief = false
 		cn.unpin()
 	}
@@ -178,11 +202,11 @@ func (cn *conn) Ping(ctx context.Context) error {
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), arguments: args}.run(ctx)
+	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), args: args}.run(ctx)
 }
 
 func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
-	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), arguments: args}.exec(ctx)
+	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), args: args}.exec(ctx)
 }
 
 // RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
@@ -201,6 +225,9 @@ func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
 }
 
 func (cn *conn) raw(ctx context.Context) (inner driver.Conn, err error) {
+	if cn.tx != nil {
+		cn.tx.MakeReal(engine.CauseStatement)
+	}
 	_, err = cn.use(ctx, engine.Execution{}, false, func(p *pin) error {
 		inner = p.lendRaw()
 		return nil

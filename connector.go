@@ -34,9 +34,8 @@ type Connector struct {
 
 	limitChecks atomic.Int64 // how many more queries look for a SetMaxOpenConns that was left in
 
-	closeOnce  sync.Once
-	leaveFleet func()
-	inner      io.Closer // nil if there is nothing to close
+	closeOnce sync.Once
+	inner     io.Closer // nil if there is nothing to close
 }
 
 // NewConnector wraps inner, for sql.OpenDB.
@@ -54,13 +53,9 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 	if err != nil {
 		return nil, err
 	}
-	c := &Connector{driver: w, dialect: cfg.Dialect, leaveFleet: func() {}}
+	c := &Connector{driver: w, dialect: cfg.Dialect}
 	c.inner, _ = inner.(io.Closer)
 	c.budget.Max = cfg.MaxBufferedBytes
-	if cfg.Fleet != nil {
-		engineConfig.Fleet = enrol(cfg.Fleet, db)
-		c.leaveFleet = cfg.Fleet.Attach()
-	}
 
 	b := &backend{connector: c, maxResultBytes: cfg.MaxResultBytes}
 	c.engine = engine.New[driver.Rows](engineConfig, b)
@@ -73,14 +68,13 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 		Remote:         cfg.Dialect == DialectPostgres || cfg.Dialect == DialectMySQL,
 		Keys:           c.engine.Keys,
 		SessionChanged: c.engine.SessionChanged,
-		RolledBack:     c.engine.ForgetAll,
+		RolledBack:     c.engine.RolledBack,
 	})
 	b.Pool, c.backend = c.pool, b
 	c.SetMode(cfg.Mode)
 	c.Subscribe(cfg.OnQuery)
-	if engineConfig.Fleet != nil && !engineConfig.Fleet.Usable() {
-		c.engine.Warnings.Warn("Config.Fleet was given to two databases, so neither uses it",
-			"fix", "give each database a Fleet of its own, with its own namespace")
+	if cfg.Fleet != nil {
+		c.engine.JoinFleet(enrol(cfg.Fleet, db, &c.engine.Warnings))
 	}
 	return c, nil
 }
@@ -102,7 +96,6 @@ func (c *Connector) Driver() driver.Driver { return boundDriver{c.driver, c} }
 func (c *Connector) Close() (err error) {
 	c.closeOnce.Do(func() {
 		c.engine.Close()
-		c.leaveFleet()
 		if err = c.pool.Close(); c.inner != nil {
 			err = errors.Join(err, c.inner.Close())
 		}

@@ -21,3 +21,8 @@ func Bypass(ctx context.Context) context.Context { return engine.Bypass(ctx) }
 func WithScope(ctx context.Context, parts ...string) context.Context {
 	return engine.WithScope(ctx, parts)
 }
+
+// WithTags adds tags to those that ctx has. A write under the returned context forgets them once it has committed,
+// and a read accepts only a result that was sent after any of them was last forgotten. It does not mark a read.
+// A call may have 1,024 tags of 1,024 bytes; beyond that a read runs alone, and a write forgets everything.
+func WithTags(ctx context.Context, tags ...string) context.Context { return engine.WithTags(ctx, tags) }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
@@ -33,16 +34,27 @@ type enrolment struct {
 // enrolments maps a Fleet to its *enrolment. An entry outlasts its Connectors, as the fleet's results do.
 var enrolments sync.Map
 
-func enrol(f Fleet, db database) *enrolment {
+// A member is one Connector's use of a Fleet.
+type member struct {
+	*enrolment
+	detach   func()
+	listener FleetListener // nil unless it is a ForgettingFleet
+	warnings *engine.Warnings
+}
+
+func enrol(f Fleet, db database, warnings *engine.Warnings) *member {
 	e := &enrolment{fleet: f, database: db}
-	if !reflect.ValueOf(f).Comparable() {
-		return e
+	if reflect.ValueOf(f).Comparable() {
+		first, found := enrolments.LoadOrStore(f, e)
+		if e = first.(*enrolment); found && (!reflect.ValueOf(db).Comparable() || e.database != db) {
+			e.mixed.Store(true)
+		}
 	}
-	first, found := enrolments.LoadOrStore(f, e)
-	if e = first.(*enrolment); found && (!reflect.ValueOf(db).Comparable() || e.database != db) {
-		e.mixed.Store(true)
+	if !e.Usable() {
+		warnings.Warn("Config.Fleet was given to two databases, so neither uses it",
+			"fix", "give each database a Fleet of its own, with its own namespace")
 	}
-	return e
+	return &member{enrolment: e, detach: f.Attach(), warnings: warnings}
 }
 
 func (e *enrolment) Usable() bool { return !e.mixed.Load() }
@@ -50,4 +62,33 @@ func (e *enrolment) Usable() bool { return !e.mixed.Load() }
 func (e *enrolment) Join(ctx context.Context, call engine.FleetCall) (engine.FleetAnswer, error) {
 	a, err := e.fleet.Join(ctx, FleetCall(call))
 	return engine.FleetAnswer{Result: a.Result, Sent: a.Sent, Arrived: a.Arrived, Kept: a.Kept, Lease: a.Lease}, err
+}
+
+func (m *member) Listen(forget func([]cache.Name)) {
+	if f, ok := m.fleet.(ForgettingFleet); ok {
+		m.listener = f.Listen(forget)
+	}
+}
+
+func (m *member) Forget(ctx context.Context, names []cache.Name) error {
+	if m.listener == nil {
+		return nil
+	}
+	return m.listener.Forget(ctx, names)
+}
+
+func (m *member) Current() bool {
+	if m.listener == nil {
+		m.warnings.Once("reads with tags use no kept result, because Config.Fleet cannot carry forgetting",
+			"fix", "use a sqlcollapse.ForgettingFleet, such as that of a newer rediscollapse")
+		return false
+	}
+	return m.listener.Current()
+}
+
+func (m *member) Close() {
+	if m.listener != nil {
+		m.listener.Close()
+	}
+	m.detach()
 }

@@ -59,8 +59,9 @@ const (
 	ReasonObserve     Reason = engine.ReasonObserve     // nothing but ModeObserve
 	ReasonBypass      Reason = engine.ReasonBypass      // Bypass, or the word off in the comment
 	ReasonWrite       Reason = engine.ReasonWrite       // the statement is not a query
-	ReasonPinned      Reason = engine.ReasonPinned      // a transaction, or a sql.Conn that has its connection
+	ReasonPinned      Reason = engine.ReasonPinned      // a transaction that cannot share, or a sql.Conn that has its connection
 	ReasonBadOption   Reason = engine.ReasonBadOption   // a comment that is not understood, or a negative duration
+	ReasonBadTag      Reason = engine.ReasonBadTag      // a tag is malformed, lacks its argument, or is past a limit
 	ReasonUnsafe      Reason = engine.ReasonUnsafe      // the query locks, varies or depends on its connection
 	ReasonUnknownFunc Reason = engine.ReasonUnknownFunc // the query calls a function that might write
 	ReasonScope       Reason = engine.ReasonScope       // a scope is missing, or the call has two that disagree

@@ -18,11 +18,41 @@ type Fleet interface {
 	Join(ctx context.Context, call FleetCall) (FleetAnswer, error)
 }
 
+// A ForgettingFleet is a Fleet that carries forgetting from one process to the others. With any other Fleet, Forget
+// binds one process, and a read with tags uses no kept result.
+//
+// What is forgotten goes by names, which are plain hashes of tags, scopes and queries. The name zero covers every call.
+type ForgettingFleet interface {
+	Fleet
+
+	// Listen is called once for each Connector, after Attach. forget is to be called, from any goroutine, with
+	// the names that other listeners forget, or with zero if some may have been missed.
+	Listen(forget func(names []uint64)) FleetListener
+}
+
+// A FleetListener is one Connector's part in a [ForgettingFleet].
+type FleetListener interface {
+	// Forget tells the other listeners. Once it has returned nil, Join answers no call that has one of the names with
+	// a result that was sent before. After an error that must come to hold once the fleet is back. A write waits for
+	// it, so it must not take long even if the fleet is down.
+	Forget(ctx context.Context, names []uint64) error
+
+	// Current reports whether all that was forgotten more than a second ago has been passed to forget. Each read of a
+	// kept result with tags calls it, so it must do no I/O.
+	Current() bool
+
+	Close()
+}
+
 // A FleetCall says which results a flight accepts. Its times, like FleetAnswer's, are on this process's
 // monotonic clock.
 type FleetCall struct {
 	// Key is a plain hash of the query, so anyone who sees it can test guesses at the arguments.
 	Key [32]byte
+
+	// Names, Tags and the name zero are what the call can be forgotten by. Names follow from Key, but two calls with
+	// one Key can have different Tags.
+	Names, Tags []uint64
 
 	// After is the moment after which the execution must have been sent. It is zero if any will do.
 	After time.Time

@@ -47,10 +47,14 @@ func (b *backend) Decode(data []byte) (engine.Result[driver.Rows], error) {
 
 // borrow lends a real connection to a result from another process, which may need the driver's types.
 func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *result.ConnCache)) error {
-	p := pin{connector: b.connector}
-	x := engine.Execution{Session: ctx, Shared: true, Progress: unwatched{}}
-	_, err := p.open(ctx, x, false, func(*pin) error {
-		use(p.conn().Inner, &p.conn().Cache)
+	return b.lend(ctx, ctx, connpool.Ticket{}, func(c *connpool.Conn) { use(c.Inner, &c.Cache) })
+}
+
+// lend lets use have a connection on which it sends nothing.
+func (b *backend) lend(ctx, session context.Context, ticket connpool.Ticket, use func(*connpool.Conn)) error {
+	p := pin{connector: b.connector, ticket: ticket}
+	_, err := p.open(ctx, engine.Execution{Session: session, Shared: true, Progress: unwatched{}}, false, func(*pin) error {
+		use(p.conn())
 		return nil
 	})
 	if err == nil {

@@ -22,6 +22,7 @@ type stmt struct {
 	conn   *conn
 	text   *sqltext.Text
 	pooled *connpool.Statement // nil once closed
+	ofTx   bool                // a transaction prepared it
 }
 
 func (cn *conn) Prepare(query string) (driver.Stmt, error) {
@@ -38,6 +39,13 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 		s.pooled = c.pool.FindStatement(s.text.SQL)
 	}
 	known, mayShare := s.pooled != nil, !cn.pinned() && origin != driverutil.FromConn && c.engine.MayShare(ctx, s.text)
+	if t := cn.tx; t != nil {
+		// The mark may come only with the call.
+		if mayShare = t.Held() && (engine.OnlyReads(s.text) || s.text.Setup != nil); !engine.OnlyReads(s.text) && s.text.Setup == nil {
+			t.MakeReal(engine.CauseStatement)
+		}
+		s.ofTx = !known
+	}
 	if known && mayShare {
 		return s, nil
 	}
@@ -46,7 +54,7 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 	}
 
 	prepare := func(p *pin) error {
-		_, err := p.realStmt(ctx, s.query(nil))
+		_, err := p.realStmt(ctx, s)
 		return err
 	}
 	var err error
@@ -56,19 +64,20 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 		cn.done(err)
 	}
 	if err != nil {
+		if cn.tx != nil {
+			cn.tx.Fail()
+		}
 		_ = s.Close() // it has nothing that could fail to close
 		return nil, err
 	}
-	if !known && (origin == driverutil.FromPrepare || origin == driverutil.FromElsewhere && !cn.inTx()) {
+	if !known && (origin == driverutil.FromPrepare || origin == driverutil.FromElsewhere && cn.tx == nil) {
 		s.pooled.Publish()
 	}
 	return s, nil
 }
 
-func (cn *conn) inTx() bool { return cn.pinned() && cn.pin.inTx }
-
-func (s *stmt) query(args arguments) *query {
-	return &query{conn: s.conn, text: s.text, stmt: s, arguments: args}
+func (s *stmt) query(args engine.Args) *query {
+	return &query{conn: s.conn, text: s.text, stmt: s, args: args}
 }
 
 // Close reports the error of closing a real statement that is in use on the pinned connection. That is how lib/pq
@@ -116,21 +125,21 @@ type realStmt struct {
 // unknownSession is equal to no session, not even itself. No engine.SessionID is one byte long.
 const unknownSession = "?"
 
-// realStmt returns the statement to run q as, which it prepares if the connection has none.
-func (p *pin) realStmt(ctx context.Context, q *query) (driver.Stmt, error) {
+// realStmt returns the statement to run user as, which it prepares if the connection has none.
+func (p *pin) realStmt(ctx context.Context, user *stmt) (driver.Stmt, error) {
 	for _, s := range p.stmts {
-		if s.user == q.stmt {
+		if s.user == user {
 			return s.Stmt, nil
 		}
 	}
-	s := realStmt{user: q.stmt, pooled: q.stmt.pooled, session: p.sessionID()}
+	s := realStmt{user: user, pooled: user.pooled, session: p.sessionID()}
 	shelved, preparedIn := p.conn().Take(s.pooled)
 	if s.Stmt = shelved; shelved != nil && (preparedIn != s.session || preparedIn == unknownSession) {
 		s.Stmt, _ = nil, shelved.Close() // as in database/sql, nobody is there to be told
 	}
 	if s.Stmt == nil {
 		var err error
-		if s.Stmt, err = driverutil.Prepare(ctx, p.conn().Inner, q.text.SQL); err != nil {
+		if s.Stmt, err = driverutil.Prepare(ctx, p.conn().Inner, user.text.SQL); err != nil {
 			return nil, err
 		}
 	}
@@ -158,6 +167,17 @@ func (p *pin) closeStmt(user *stmt) error {
 	s := p.stmts[i]
 	p.stmts = slices.Delete(p.stmts, i, i+1)
 	return s.Close()
+}
+
+// closeTxStmts comes before a transaction gives its connection up. Behind a pooler, the next one that is begun on
+// that connection may reach another session, which lacks them.
+func (p *pin) closeTxStmts() {
+	p.stmts = slices.DeleteFunc(p.stmts, func(s realStmt) bool {
+		if s.user.ofTx {
+			_ = s.Close() // if the connection has failed, ending the transaction shows it
+		}
+		return s.user.ofTx
+	})
 }
 
 func (p *pin) shelveStmts() {

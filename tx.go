@@ -2,6 +2,7 @@ package sqlcollapse
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
@@ -10,10 +11,14 @@ import (
 
 var _ driver.Tx = (*tx)(nil)
 
+// A tx is a transaction of a virtual connection. heldtx.go has how it waits to begin on the server.
 type tx struct {
+	engine.Tx
 	conn  *conn
 	ctx   context.Context
-	inner driver.Tx
+	opts  driver.TxOptions
+	inner driver.Tx // nil while it has no connection
+	heldBack
 }
 
 func (cn *conn) Begin() (driver.Tx, error) {
@@ -21,37 +26,87 @@ func (cn *conn) Begin() (driver.Tx, error) {
 }
 
 func (cn *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	t := &tx{conn: cn, ctx: ctx}
-	_, err := cn.use(ctx, engine.Execution{}, false, func(p *pin) (err error) {
-		t.inner, err = driverutil.Begin(ctx, p.conn().Inner, opts)
-		p.inTx = p.inTx || err == nil
-		return err
-	})
-	if err != nil {
-		cn.done(err)
-		return nil, err
+	t := &tx{conn: cn, ctx: ctx, opts: opts}
+	cn.connector.engine.BeginTx(ctx, &t.Tx, t, isolationOf(opts), opts.ReadOnly)
+	if cn.tx != nil {
+		cn.tx.MakeReal(engine.CauseStatement) // a sql.Conn can begin a second one
 	}
+	if cn.pinned() || cn.broken || cn.tx != nil {
+		t.MakeReal(engine.CauseSession)
+	}
+	if !t.Held() {
+		_, err := cn.use(ctx, engine.Execution{}, false, func(p *pin) error { return t.begin(ctx, p) })
+		if err != nil {
+			cn.done(err)
+			return nil, err
+		}
+	} else if cn.checkout == nil {
+		cn.checkout = ctx
+	}
+	cn.tx = t
 	return t, nil
 }
 
-func (t *tx) Commit() error { return t.end(t.inner.Commit) }
+func isolationOf(opts driver.TxOptions) engine.Isolation {
+	switch sql.IsolationLevel(opts.Isolation) {
+	case sql.LevelDefault:
+		return engine.DefaultIsolation
+	case sql.LevelReadCommitted:
+		return engine.ReadCommitted
+	}
+	return engine.OtherIsolation
+}
+
+func (t *tx) begin(ctx context.Context, p *pin) error {
+	inner, err := driverutil.Begin(ctx, p.conn().Inner, t.opts)
+	if err == nil {
+		t.inner, p.inTx = inner, true
+	}
+	return err
+}
+
+func (t *tx) Commit() error {
+	if t.Aborted() {
+		// The driver then reports the failed commit in its own way.
+		if _, err := t.catchUp(t.ctx, engine.Execution{}); err != nil {
+			_ = t.Rollback() // the first error says more
+			return err
+		}
+	}
+	return t.end(true)
+}
 
 func (t *tx) Rollback() error {
 	// database/sql would have dropped this connection, but it sees the virtual one, which looks safe to keep.
-	if t.ctx.Err() != nil && !t.conn.pin.conn().SurvivesCancel() {
+	if t.inner != nil && t.ctx.Err() != nil && !t.conn.pin.conn().SurvivesCancel() {
 		t.conn.broken = true
 	}
-	return t.end(t.inner.Rollback)
+	return t.end(false)
 }
 
-func (t *tx) end(how func() error) (err error) {
-	p := t.conn.pin
-	defer func() { t.conn.done(err) }()
+func (t *tx) end(commit bool) (err error) {
+	cn, c := t.conn, t.conn.connector
+	if cn.tx == t {
+		cn.tx = nil
+	}
+	if t.inner == nil {
+		return nil
+	}
+	p := cn.pin
+	defer func() {
+		t.stopWatching()
+		cn.done(err)
+	}()
 	if p.wrote {
-		p.connector.engine.Writes.Begin()
-		defer p.connector.engine.Writes.End()
+		c.engine.Writes.Begin()
+		defer c.engine.Writes.End()
+		// MySQL commits at DDL, and has tables that ignore a rollback.
+		defer p.endWrites(t.ctx, commit || c.dialect == DialectMySQL)
 	}
 	p.inTx = false
 	p.conn().Session.EndTx()
-	return how()
+	if commit {
+		return t.inner.Commit()
+	}
+	return t.inner.Rollback()
 }

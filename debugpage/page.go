@@ -27,6 +27,7 @@ var explanations = map[sqlcollapse.Reason]string{
 	sqlcollapse.ReasonWrite:       "It is not a query.",
 	sqlcollapse.ReasonPinned:      "It is in a transaction, or on a sql.Conn that has run something alone.",
 	sqlcollapse.ReasonBadOption:   "Its comment is not understood, or an option has a negative duration.",
+	sqlcollapse.ReasonBadTag:      "A tag is malformed, lacks its argument, or is past a limit.",
 	sqlcollapse.ReasonUnsafe:      "It locks, varies or depends on its connection.",
 	sqlcollapse.ReasonUnknownFunc: "It calls a function that might write. If that only reads, list it in Config.ReadOnlyFuncs.",
 	sqlcollapse.ReasonScope:       "Its scope is missing, or it has two that disagree.",

@@ -6,7 +6,6 @@ package cache
 
 import (
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +39,7 @@ type Entry[V any] struct {
 	Arrived time.Duration
 	Until   time.Duration // when it is dropped
 	Names   []Name        // of the call that kept it
+	Remote  bool          // it may be older than the records, and the fleet has vouched only for Names
 
 	window           time.Duration // from Arrived to Until
 	backoff, retryAt atomic.Int64
@@ -86,7 +86,7 @@ func (c *Cache[V]) Get(key Key, names []Name, f Forgotten, now time.Duration) *E
 		return nil
 	}
 	// Before a record is dropped it removes the results that have its name. For other names nothing is known.
-	if e.SentAt <= f.Dropped && slices.ContainsFunc(names, func(n Name) bool { return !slices.Contains(e.Names, n) }) {
+	if (e.SentAt <= f.Dropped || e.Remote) && !Covers(e.Names, names) {
 		return nil
 	}
 	return e

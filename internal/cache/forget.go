@@ -11,9 +11,6 @@ import (
 // generation is how many names are recorded before the older half of the records is dropped.
 const generation = 16384
 
-// A Name is a hash of something that can be forgotten, such as a scope. A collision only forgets more.
-type Name uint64
-
 // Forgotten says when a call was last forgotten.
 type Forgotten struct {
 	Recorded clock.Instant // as far as the records show
@@ -25,7 +22,7 @@ func (f Forgotten) Latest() clock.Instant { return max(f.Recorded, f.Dropped) }
 
 type records struct {
 	all  clock.Latest // covers every name
-	some atomic.Bool  // a name has been forgotten
+	some atomic.Bool  // a name other than a tag has been forgotten
 
 	rotation sync.Mutex // held from the start of a Forget until it has dropped the old records; taken before mu
 
@@ -43,7 +40,7 @@ func (r *records) lookUpLocked(names []Name) Forgotten {
 	return f
 }
 
-// NamesMatter reports whether any name was ever forgotten. Until then, calls need not work theirs out.
+// NamesMatter reports whether a scope or a query was ever forgotten. Until then, calls need only their tags.
 func (c *Cache[V]) NamesMatter() bool { return c.records.some.Load() }
 
 // Forgotten returns when a call with these names was last forgotten.
@@ -67,11 +64,17 @@ func (c *Cache[V]) ForgetAll() {
 
 // Forget puts the results that have been sent out of reach of the calls that have one of the names.
 func (c *Cache[V]) Forget(names ...Name) {
+	if slices.Contains(names, Everything) {
+		c.ForgetAll()
+		return
+	}
 	r := &c.records
 	r.rotation.Lock()
 	defer r.rotation.Unlock()
-	r.some.Store(true)
 	for _, n := range names {
+		if !isTag(n) {
+			r.some.Store(true)
+		}
 		if r.young == nil || len(r.young) >= generation {
 			c.rotate()
 		}

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/result"
 )
@@ -13,6 +14,7 @@ type Conn struct {
 	Inner   driver.Conn
 	Cache   result.ConnCache
 	Session Session
+	Tagged  cache.Set // by writes that have not committed
 
 	pool      *Pool
 	resetter  driver.SessionResetter

@@ -25,6 +25,7 @@ type phase uint8
 
 const (
 	session   phase = iota // while dialling or resetting a connection
+	begin                  // while beginning a transaction that was held back
 	statement              // while preparing, querying or reading rows
 )
 

@@ -8,17 +8,23 @@ import (
 // A Learner is a context for a session hook that changes no value, and only notes the keys that are read.
 type Learner struct {
 	context.Context
-	keys *Keys
-	read atomic.Uint64
+	keys  *Keys
+	phase phase
+	read  atomic.Uint64
 }
 
 // Learn returns a Learner with the values of ctx.
 func (ks *Keys) Learn(ctx context.Context) *Learner { return &Learner{Context: ctx, keys: ks} }
 
+// LearnBegin is Learn for beginning a transaction.
+func (ks *Keys) LearnBegin(ctx context.Context) *Learner {
+	return &Learner{Context: ctx, keys: ks, phase: begin}
+}
+
 // Value implements [context.Context].
 func (l *Learner) Value(ctxKey any) any {
 	if ctxKey != cancelKey {
-		if k := l.keys.learn(ctxKey, session); k.counts {
+		if k := l.keys.learn(ctxKey, l.phase); k.counts {
 			l.read.Or(1 << min(k.index, 63))
 		}
 	}

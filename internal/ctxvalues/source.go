@@ -14,6 +14,7 @@ import (
 // the context that it was taken with.
 type Source struct {
 	Session, Statement context.Context
+	Begin              context.Context // of the transaction; nil outside one
 
 	// Nesting tells WithScope(1) followed by WithScope(2), which may mean to act as tenant 2, from WithScope(1, 2).
 	// It is zero for a scope that was given at once.
@@ -24,12 +25,17 @@ type Source struct {
 	frozen bool // it is a copy, which has only the keys that were known
 }
 
-func (s *Source) value(k *key) any {
-	if k.phase == session {
-		return s.Session.Value(k.key)
+func (s *Source) context(p phase) context.Context {
+	switch {
+	case p == session:
+		return s.Session
+	case p == begin && s.Begin != nil:
+		return s.Begin
 	}
-	return s.Statement.Value(k.key)
+	return s.Statement
 }
+
+func (s *Source) value(k *key) any { return s.context(k.phase).Value(k.key) }
 
 // A treatment is what a value means for sharing.
 type treatment uint8
@@ -46,8 +52,11 @@ func (s *Source) appendValue(dst []byte, k *key) ([]byte, treatment) {
 	if k.phase == statement {
 		scoped = s.StatementScoped
 	}
-	if scoped && k.phase == statement {
-		if s.Nesting == 0 {
+	if k.phase == begin && s.Begin == nil {
+		return dst, leftToScope // nothing reads it outside a transaction
+	}
+	if scoped && k.phase != session {
+		if s.Nesting == 0 && k.phase == statement {
 			return dst, leftToScope
 		}
 	} else if enc, ok := argkey.AppendPlain(append(append(dst, k.id...), '='), s.value(k)); ok {
@@ -101,14 +110,18 @@ func (l *List) Counts() bool { return len(l.counted) > 0 }
 // context, and the bytes of its strings, to another tenant's request. The copy has the values under the listed
 // keys, and those that also reads from the statement's context.
 func (l *List) Freeze(s *Source, also func(context.Context)) *Source {
-	contexts := [2]*frozen{session: {live: s.Session}, statement: {live: s.Statement}}
+	contexts := [...]*frozen{session: {live: s.Session}, begin: {live: s.context(begin)}, statement: {live: s.Statement}}
 	for _, k := range l.all {
 		contexts[k.phase].Value(k.key)
 	}
 	also(contexts[statement])
-	contexts[session].live, contexts[statement].live = nil, nil
+	for _, f := range contexts {
+		f.live = nil
+	}
 	c := *s
-	c.Session, c.Statement, c.frozen = contexts[session], contexts[statement], true
+	if c.Session, c.Statement, c.frozen = contexts[session], contexts[statement], true; c.Begin != nil {
+		c.Begin = contexts[begin]
+	}
 	return &c
 }
 

@@ -13,7 +13,7 @@ import (
 type Watch struct {
 	keys     *Keys
 	known    *List
-	contexts [2]watched // by phase
+	contexts [3]watched // by phase
 
 	mu      sync.Mutex
 	source  *Source
@@ -33,11 +33,11 @@ type reading struct {
 // Init readies w for calls that were matched by the keys of known.
 func (w *Watch) Init(keys *Keys, known *List) { w.keys, w.known = keys, known }
 
-// Contexts returns the contexts to give the driver: for dialling and resetting, and for the statement. They end
-// when ctx does, and have none of its values.
-func (w *Watch) Contexts(ctx context.Context) (forSession, forStatement context.Context) {
-	w.contexts = [2]watched{{ctx, w, session}, {ctx, w, statement}}
-	return &w.contexts[session], &w.contexts[statement]
+// Contexts returns the contexts to give the driver: for dialling and resetting, for beginning a transaction, and for
+// the statement. They end when ctx does, and have none of its values.
+func (w *Watch) Contexts(ctx context.Context) (forSession, forBegin, forStatement context.Context) {
+	w.contexts = [...]watched{{ctx, w, session}, {ctx, w, begin}, {ctx, w, statement}}
+	return &w.contexts[session], &w.contexts[begin], &w.contexts[statement]
 }
 
 // Lend makes s, which may be nil, the source of values. Once it returns, the previous source is no longer read.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 )
 
 // The texts are those of database/sql, which does not export these errors.
@@ -119,4 +120,17 @@ func execDirect(ctx context.Context, c driver.Conn, query string, args []driver.
 		})
 	}
 	return nil, driver.ErrSkip
+}
+
+// QueryText returns the first value of a query that has one column, or "" if it has none.
+func QueryText(ctx context.Context, c driver.Conn, query string) (text string, err error) {
+	rows, err := Query(ctx, c, query, nil)
+	if err != nil {
+		return "", err
+	}
+	row := make([]driver.Value, len(rows.Columns()))
+	if rows.Next(row) == nil && len(row) > 0 {
+		text = fmt.Sprintf("%s", row[0])
+	}
+	return text, rows.Close()
 }

@@ -1,6 +1,7 @@
 package driverutil
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"fmt"
 	"io"
@@ -77,15 +78,25 @@ func (r Rows) ColumnTypePrecisionScale(i int) (precision, scale int64, ok bool) 
 var errCloseAborted = fmt.Errorf("sqlcollapse: the driver's Rows.Close did not return: %w", driver.ErrBadConn)
 
 // AfterClose returns rows that behave as the given ones do and call done once,
-// after closing them. If that Close panics or ends its goroutine, done gets an
+// after closing them, with the first error that they had. If that Close panics or ends its goroutine, done gets an
 // error that matches [driver.ErrBadConn], as the connection's state is unknown.
-func AfterClose(rows driver.Rows, done func(closeErr error)) driver.Rows {
+func AfterClose(rows driver.Rows, done func(error)) driver.Rows {
 	return keepScanner(closingRows{Rows: Rows{rows}, done: done})
 }
 
 type closingRows struct {
 	Rows
 	done func(error) // nil once closed
+	err  error
+}
+
+func (r *closingRows) Next(dest []driver.Value) error { return r.note(r.Rows.Rows.Next(dest)) }
+
+func (r *closingRows) note(err error) error {
+	if err != nil && err != io.EOF && r.err == nil {
+		r.err = err
+	}
+	return err
 }
 
 func (r *closingRows) Close() (err error) {
@@ -95,6 +106,6 @@ func (r *closingRows) Close() (err error) {
 	}
 	r.done = nil
 	err = errCloseAborted
-	defer func() { done(err) }()
+	defer func() { done(cmp.Or(r.err, err)) }()
 	return r.Rows.Close()
 }

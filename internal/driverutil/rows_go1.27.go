@@ -21,7 +21,7 @@ type scanningRows struct {
 	scanner driver.RowsColumnScanner
 }
 
-func (r *scanningRows) NextRow() error { return r.scanner.NextRow() }
+func (r *scanningRows) NextRow() error { return r.note(r.scanner.NextRow()) }
 
 func (r *scanningRows) ScanColumn(ctx driver.ScanContext, index int, dest any) error {
 	return r.scanner.ScanColumn(ctx, index, dest)

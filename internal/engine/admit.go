@@ -6,27 +6,42 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// admit reports whether the call's text, marks and scope let it be shared. If so it sets its scope and freshness,
-// and if not the reason in its event.
-func (c *call[R]) admit(ctx context.Context) bool {
+// admit reports whether the call's text, marks, scope and transaction let it be shared. If so it sets its scope, tags
+// and freshness, and if not the reason in its event. An error is the server's, which had to be asked.
+func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	mark := &c.Mark
 	if c.Checkout != nil && marksOf(c.Checkout).bypass && mark.mode != ModeOff {
-		return c.refuse(ReasonBypass, "")
+		return c.refuse(ReasonBypass, ""), nil
 	}
-	if reason, detail := mark.obstacle(c.Text, c.Pinned); reason != "" {
-		return c.refuse(reason, detail)
+	var inTx Cause
+	if c.Tx != nil {
+		inTx = c.txObstacle()
 	}
-	if c.scope = c.scopeOf(ctx, mark.marks); !c.Text.Marker.Global {
-		if c.Checkout != nil {
-			c.scope.meet(c.scopeOf(c.Checkout, marksOf(c.Checkout)))
-		}
-		if !c.scope.shareable {
-			return c.refuse(ReasonScope, "")
+	switch reason, detail := mark.obstacle(c.Text, c.Pinned || inTx != ""); {
+	case reason == ReasonPinned && inTx != "":
+		return c.refuseInTx(inTx), nil
+	case reason != "":
+		return c.refuse(reason, detail), nil
+	}
+	var badTags string
+	if c.tags, badTags = tagsOf(mark.marks, c.Text, c.Args); badTags != "" {
+		return c.refuse(ReasonBadTag, badTags), nil
+	}
+	if !c.findScope(ctx) {
+		return c.refuse(ReasonScope, ""), nil
+	}
+	defaults := &c.cfg.Defaults
+	if c.Tx != nil {
+		defaults = &Freshness{level: strict} // the transaction may decide a write by this read
+		if c.Tx.held {
+			if err := c.checkIsolation(ctx); err != nil || !c.Tx.held {
+				return err == nil && c.refuseInTx(CauseIsolation), err
+			}
 		}
 	}
 	c.seen.note(&c.scope, c.Text)
-	c.fresh = mark.fresh.with(&c.Text.Marker, &c.cfg.Defaults)
-	return true
+	c.fresh = mark.fresh.with(&c.Text.Marker, defaults)
+	return true, nil
 }
 
 // obstacle returns what, other than its scope and arguments, keeps a query from being shared.
@@ -40,8 +55,10 @@ func (m *Mark) obstacle(t *sqltext.Text, pinned bool) (_ Reason, detail string) 
 		return ReasonWrite, ""
 	case pinned:
 		return ReasonPinned, ""
-	case t.Marker.Invalid:
+	case t.Marker.Invalid && !t.Marker.BadTag:
 		return ReasonBadOption, ""
+	case t.Marker.BadTag:
+		return ReasonBadTag, malformedTag
 	case m.fresh.Negative() != "":
 		return ReasonBadOption, m.fresh.Negative()
 	case t.Class == sqltext.Unsafe:
@@ -61,8 +78,19 @@ func (c *call[R]) refuse(reason Reason, detail string) bool {
 	return false
 }
 
+func (c *call[R]) refuseInTx(why Cause) bool {
+	if !c.cfg.Postgres {
+		why = ""
+	} else if !c.cfg.ShareInTx && c.Mark.mode != ModeObserve {
+		why = CauseNotEnabled
+	}
+	return c.refuse(ReasonPinned, string(why))
+}
+
 // OnlyReads reports whether a query's text lets it be shared. Every other statement counts as a write.
 func OnlyReads(t *sqltext.Text) bool {
-	return t.Class == sqltext.Read ||
-		t.Class == sqltext.Opaque && t.Marker.Present && !t.Marker.Off && !t.Marker.Invalid
+	m := &t.Marker
+	// A comment with nothing but tags is also how a call of a function that writes is tagged, so it promises nothing.
+	onlyTags := len(m.Tags) > 0 && !m.Strict && !m.Relaxed && max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) < 0
+	return t.Class == sqltext.Read || t.Class == sqltext.Opaque && m.Present && !m.Off && !m.Invalid && !onlyTags
 }

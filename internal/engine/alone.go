@@ -13,8 +13,15 @@ import (
 // alone runs the call as the bare driver would. Its event already has the reason.
 func (c *call[R]) alone(ctx context.Context) (R, error) {
 	c.event.Outcome = OutcomeBypassed
-	rows, _, err := c.Query.Execute(ctx, Execution{})
+	rows, _, err := c.executeAlone(ctx)
 	return rows, err
+}
+
+func (c *call[R]) executeAlone(ctx context.Context) (rows R, noConn bool, err error) {
+	if c.Tx != nil {
+		c.Tx.MakeReal(CauseStatement)
+	}
+	return c.Query.Execute(ctx, Execution{})
 }
 
 // aloneAfterAll is alone for a call that has a key but that no flight can answer. StaleIfError still covers it.
@@ -30,8 +37,10 @@ func (c *call[R]) aloneAfterAll(ctx context.Context, reason Reason) (rows R, err
 			return c.failed(ctx, ErrOverloaded, false)
 		}
 	}
-	rows, noConn, err := c.Query.Execute(ctx, Execution{})
-	if err != nil {
+	rows, noConn, err := c.executeAlone(ctx)
+	if err != nil && c.Tx != nil {
+		return rows, err // it has ended the transaction, which no kept result can mend
+	} else if err != nil {
 		return c.failed(ctx, err, noConn)
 	}
 	if places != nil {

@@ -10,8 +10,10 @@ import (
 // A Request is one query, as a front end hands it over.
 type Request[R any] struct {
 	Text  *sqltext.Text
+	Args  Args
 	Mark  Mark
 	Query Query[R]
+	Tx    *Tx // nil outside a transaction
 
 	// Checkout is the context that the connection's session hooks get, or nil if that is the query's own.
 	Checkout context.Context
@@ -23,15 +25,11 @@ type Request[R any] struct {
 	Binary bool
 }
 
-// A Query is the front end's side of one call: its arguments, and the way to send it.
+// A Query is the front end's way to send one call. In a transaction it sends whatever of that is still held back first.
 type Query[R any] interface {
-	Args
-
-	// AppendArgs appends an exact encoding of the arguments, or names the type of one that has none.
-	AppendArgs(dst []byte) (_ []byte, refused string)
-
-	// Detach returns a copy that can be executed on another goroutine, after the call has returned.
-	Detach() Query[R]
+	// Detach returns a Query with the given copy of the arguments, which can be executed on another goroutine after
+	// the call has returned. In a transaction it runs in one of its own, with the same setup.
+	Detach(Args) Query[R]
 
 	// Execute sends the query and returns the driver's rows. noConn says that err came before it had a connection.
 	Execute(ctx context.Context, x Execution) (rows R, noConn bool, err error)
@@ -39,24 +37,21 @@ type Query[R any] interface {
 	// Connect gets a connection as Execute would, and gives it back unused.
 	Connect(ctx context.Context, x Execution) error
 
-	// Capture reads the rows that Execute returned and frees their connection. If it cannot store them it says
-	// why, and returns all of them as a stream for one reader instead.
+	// Capture reads the rows that Execute returned and frees their connection, unless that is the caller's
+	// transaction's. If it cannot store them it says why, and returns all of them as a stream for one reader instead.
 	Capture(ctx context.Context, rows R) (_ Result[R], stream R, why Reason)
 
 	// AfterClose returns live rows for this call's caller, which call done after they have closed.
 	AfterClose(rows R, done func()) R
 }
 
-// Args are the arguments of a call, or those given to Forget.
-type Args interface {
-	// AppendLooseArgs appends an encoding that is equal for equal values of any Go type, if it can.
-	AppendLooseArgs(dst []byte) (_ []byte, ok bool)
-}
-
 // An Execution says how a query is to be sent. The zero value is as on the bare driver.
 type Execution struct {
 	// Session, if set, is the context for dialling and resetting the connection.
 	Session context.Context
+
+	// Begin, if set, has the values for BEGIN and the setup. Those must not end with it.
+	Begin context.Context
 
 	// Shared says that the rows may answer other calls. The query only reads, so after a bad connection it is sent
 	// again. It is never sent on a connection that is in a transaction or whose reset failed.

@@ -7,7 +7,6 @@ package engine
 
 import (
 	"context"
-	"hash/maphash"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -36,11 +35,12 @@ type Config struct {
 	Defaults      Freshness
 	Scope         func(context.Context) string
 	RequireScope  bool
+	Postgres      bool
+	ShareInTx     bool
 	IgnoreValue   func(key any) bool
 	MaxOverflow   int
 	MaxCacheBytes int64
 	Flights       flight.Config
-	Fleet         Fleet
 	Logger        *slog.Logger
 }
 
@@ -56,12 +56,13 @@ type Engine[R any] struct {
 	clock   *clock.Clock
 	flights *flight.Group[product[R]]
 	cache   *cache.Cache[Result[R]]
-	seed    maphash.Seed // of the names that are forgotten
+	fleet   Fleet // or nil
 
 	mode           atomic.Int32
 	sessionChanged clock.Latest
 	overflow       atomic.Int64 // calls running alone under MaxOverflow
 	oversize       oversizeKeys
+	isolations     isolations
 	overlaps       overlaps
 	seen           seen
 	listeners      listeners
@@ -70,7 +71,7 @@ type Engine[R any] struct {
 
 // New returns an Engine in ModeMarked.
 func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
-	e := &Engine[R]{cfg: cfg, backend: backend, clock: clock.New(), seed: maphash.MakeSeed()}
+	e := &Engine[R]{cfg: cfg, backend: backend, clock: clock.New()}
 	e.Texts = sqltext.NewCache(cfg.Analyzer)
 	e.Keys = ctxvalues.NewKeys(func(key any) bool {
 		return key == marksKey{} || cfg.IgnoreValue != nil && cfg.IgnoreValue(key)
@@ -82,10 +83,19 @@ func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
 	return e
 }
 
+// JoinFleet must be called once, before the first query, if there is a fleet.
+func (e *Engine[R]) JoinFleet(f Fleet) {
+	e.fleet = f
+	f.Listen(func(names []cache.Name) { e.cache.Forget(names...) })
+}
+
 // Close cancels the background refreshes and drops the kept results. Flights with waiters finish.
 func (e *Engine[R]) Close() {
 	e.flights.Close()
 	e.cache.Close()
+	if e.fleet != nil {
+		e.fleet.Close()
+	}
 }
 
 // Mode returns the mode in force.
@@ -106,8 +116,11 @@ type call[R any] struct {
 	local bool            // key means nothing to another process
 
 	notBefore clock.Instant
-	names     []cache.Name // nil unless something was ever forgotten
+	tags      []cache.Name
+	names     []cache.Name // its tags and, once a scope or a query has been forgotten, those that cover it
 	forgotten cache.Forgotten
+	unheard   bool // it has tags, and the fleet is out of touch
+	restarted bool // a flight has had nothing for it
 
 	event    Event
 	audience *audience     // nil if nobody listens
@@ -118,26 +131,32 @@ type call[R any] struct {
 func (e *Engine[R]) Do(ctx context.Context, req Request[R]) (rows R, err error) {
 	c := call[R]{Engine: e, Request: req}
 	c.begin()
+	admitted, err := c.admit(ctx)
 	switch {
-	case !c.admit(ctx):
+	case err != nil:
+		c.event.Outcome, c.event.Reason = OutcomeBypassed, ReasonPinned
+	case !admitted:
 		rows, err = c.alone(ctx)
 	case req.Mark.mode == ModeObserve:
 		return c.observe(ctx)
 	default:
 		rows, err = c.share(ctx)
 	}
+	if c.Tx != nil {
+		c.leaveTx(err)
+	}
 	c.report(ctx, err)
 	return rows, err
 }
 
-// maxMisfits is how often a call waits for a result that turns out to be for other context values. The keys of
-// those are learnt each time, so it takes more than one only if reading one key leads to another.
+// maxMisfits is how often a call waits for a result that turns out not to be for it. The context keys that make the
+// difference are learnt each time, so it takes more than one only if reading one key leads to another.
 const maxMisfits = 4
 
 // share answers the call from a kept result or a flight. It goes round again after a flight that had nothing for it.
 func (c *call[R]) share(ctx context.Context) (rows R, err error) {
 	c.notBefore = c.fresh.notBefore(&c.Writes)
-	for misfits := 0; ctx.Err() == nil; {
+	for misfits := 0; ctx.Err() == nil; c.restarted = true {
 		if !c.findKey(ctx) {
 			return c.alone(ctx)
 		}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
@@ -17,6 +19,7 @@ type product[R any] struct {
 	stream   R                  // with flight.Streamed
 	why      Reason             // the rows are a stream
 	findings ctxvalues.Findings // context values that each waiter has yet to be checked for
+	tags     []cache.Name       // of the starter, for a remote result
 
 	arrived time.Duration // on the clock
 	keptFor time.Duration // under the flight's key
@@ -30,6 +33,9 @@ type execution[R any] struct {
 	*Engine[R]
 	query  Query[R]
 	text   *sqltext.Text
+	args   Args
+	tags   []cache.Name
+	names  []cache.Name // all that its result can be forgotten by
 	scope  scope
 	key    flight.Key
 	local  bool // it must not go through the fleet
@@ -42,17 +48,33 @@ type execution[R any] struct {
 	hooksEnded bool
 	sameTenant func() bool
 
+	// Only for a leader.
+	outcome flight.Outcome[product[R]]
+	timeout *time.Timer
+	cancel  context.CancelFunc
+
 	handOver  *time.Timer // gives up the fleet's lease if no connection comes
 	connected time.Duration
 	sentAt    clock.Instant
 }
 
-func (c *call[R]) newExecution(q Query[R]) *execution[R] {
-	x := &execution[R]{Engine: c.Engine, query: q, text: c.Text, scope: c.scope, key: c.key, local: c.local}
-	x.scope.tenant = strings.Clone(x.scope.tenant) // its bytes may be the request's
+// newExecution returns an execution that must end before the call returns.
+func (c *call[R]) newExecution() *execution[R] {
+	x := &execution[R]{Engine: c.Engine, query: c.Query, text: c.Text, args: c.Args, tags: c.tags, scope: c.scope, key: c.key, local: c.local}
 	x.watch.Init(c.Keys, c.known)
 	return x
 }
+
+// detach returns an execution that shares no memory with the caller, who may reuse any of it on returning.
+func (c *call[R]) detach() *execution[R] {
+	x := c.newExecution()
+	x.text, x.args, x.scope.tenant = c.Text.Kept(), argkey.Copy(c.Args), strings.Clone(c.scope.tenant)
+	x.query = c.Query.Detach(x.args)
+	return x
+}
+
+// noteNames must come before the query is sent, since the driver converts the arguments in place.
+func (x *execution[R]) noteNames() { x.names = namesOf(x.text, &x.scope, x.args, x.tags) }
 
 // Lend implements [flight.Work].
 func (x *execution[R]) Lend(values *ctxvalues.Source) { x.watch.Lend(values) }
@@ -62,7 +84,7 @@ func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) (o
 	if x.flight = f; x.superseded() {
 		return out
 	}
-	if x.usesFleet() {
+	if x.noteNames(); x.usesFleet() {
 		out = x.throughFleet(ctx)
 	} else {
 		out = x.execute(ctx)
@@ -81,7 +103,7 @@ func (x *execution[R]) superseded() bool {
 	if need.MaxAge == 0 || x.noWait {
 		return false
 	}
-	c := call[R]{Engine: x.Engine, Request: Request[R]{Text: x.text, Query: x.query}, scope: x.scope, key: x.key}
+	c := call[R]{Engine: x.Engine, Request: Request[R]{Text: x.text, Args: x.args}, scope: x.scope, tags: x.tags, key: x.key}
 	c.fresh = Within(MaxAge, need.MaxAge)
 	c.lookUpForgets()
 	kept, _ := c.lookUp(StaleWhileRevalidate)
@@ -100,8 +122,8 @@ func (x *execution[R]) execute(ctx context.Context) flight.Outcome[product[R]] {
 
 // how returns the context and the settings to give the front end.
 func (x *execution[R]) how(ctx context.Context) (context.Context, Execution) {
-	session, statement := x.watch.Contexts(ctx)
-	return statement, Execution{Session: session, Shared: true, NoWait: x.noWait, Progress: x}
+	session, begin, statement := x.watch.Contexts(ctx)
+	return statement, Execution{Session: session, Begin: begin, Shared: true, NoWait: x.noWait, Progress: x}
 }
 
 // Connecting implements [Progress].
@@ -186,11 +208,11 @@ func (x *execution[R]) finish(p *product[R]) (sound bool) {
 
 // keepOutcome stores a complete result before the flight lands, so that no call falls between the two.
 func (x *execution[R]) keepOutcome(out *flight.Outcome[product[R]]) {
-	if out.End != flight.Complete || out.Value.findings.Matter() {
+	if out.End != flight.Complete || out.Value.findings.Matter() || x.names == nil {
 		return
 	}
 	if need, running := x.flight.Need(); running && need.KeepFor > 0 {
 		out.Value.keptFor = need.KeepFor
-		x.keep(x.key, x.namesOf(x.text, &x.scope, x.query), out, need.KeepFor)
+		x.keep(x.key, x.names, out, need.KeepFor)
 	}
 }

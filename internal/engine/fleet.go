@@ -6,18 +6,27 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 )
 
-// A Fleet is the public interface of that name, which has the documentation.
+// A Fleet is the public Fleet and FleetListener, which have the documentation.
 type Fleet interface {
 	// Usable reports false once the fleet has been found to serve more than one database.
 	Usable() bool
 	Join(ctx context.Context, call FleetCall) (FleetAnswer, error)
+	Listen(forget func([]cache.Name))
+	Forget(ctx context.Context, names []cache.Name) error
+	Current() bool
+	Close()
 }
+
+// maxUnheard is how long another process's forgetting may go unheard here.
+const maxUnheard = time.Second
 
 type FleetCall struct {
 	Key                            [32]byte
+	Names, Tags                    []cache.Name
 	After, Forgotten               time.Time
 	MaxAge, MaxFlightAge, Patience time.Duration
 }
@@ -41,7 +50,7 @@ type FleetLease interface {
 const maxLeaseWait = 100 * time.Millisecond
 
 func (x *execution[R]) usesFleet() bool {
-	if x.cfg.Fleet == nil || x.local || !x.cfg.Fleet.Usable() {
+	if x.fleet == nil || x.local || !x.fleet.Usable() {
 		return false
 	}
 	_, allAltered := x.backend.Altered()
@@ -54,8 +63,10 @@ func (x *execution[R]) throughFleet(ctx context.Context) (out flight.Outcome[pro
 		return out
 	}
 	need, patience := x.flight.Asking()
-	a, err := x.cfg.Fleet.Join(x.watch.Aside(ctx), FleetCall{
+	a, err := x.fleet.Join(x.watch.Aside(ctx), FleetCall{
 		Key:          sha256.Sum256(x.backend.AppendFlavor(x.key[:])),
+		Names:        x.names[len(x.tags):],
+		Tags:         x.tags,
 		After:        x.clock.Time(max(need.NotBefore, need.ForgottenAt)),
 		Forgotten:    x.clock.Time(need.ForgottenAt),
 		MaxAge:       need.MaxAge,
@@ -98,7 +109,7 @@ func (x *execution[R]) remote(res Result[R], a *FleetAnswer, need *flight.Need) 
 	age := max(time.Since(a.Arrived), 0)
 	return flight.Outcome[product[R]]{
 		End:    flight.Complete,
-		Value:  product[R]{result: res, arrived: x.clock.Elapsed() - age, remote: true},
+		Value:  product[R]{result: res, arrived: x.clock.Elapsed() - age, remote: true, tags: x.tags},
 		SentAt: max(x.clock.Instant(a.Sent), max(need.NotBefore, need.ForgottenAt)+1),
 		Kept:   a.Kept,
 		Age:    age,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
@@ -15,22 +16,25 @@ var (
 )
 
 func (c *call[R]) need() flight.Need {
-	return flight.Need{
-		NotBefore: c.notBefore, ForgottenAt: c.forgotten.Latest(),
-		MaxAge: c.fresh.windows[MaxAge], KeepFor: c.fresh.keepFor(),
+	need := flight.Need{NotBefore: c.notBefore, ForgottenAt: c.forgotten.Latest(), KeepFor: c.fresh.keepFor()}
+	if !c.unheard {
+		need.MaxAge = c.fresh.windows[MaxAge]
 	}
+	return need
 }
 
-// fly starts or joins a flight, and returns its answer. It reports false if that turned out to be for a call with
-// other context values.
+// fly starts or joins a flight, and returns its answer. It reports false if that turned out not to be for this call.
 func (c *call[R]) fly(ctx context.Context) (a flight.Answer[product[R]], fits bool) {
 	w := &flight.Waiter{Need: c.need(), Values: c.values(ctx)}
 	if f := c.tryToLead(w); f != nil {
 		return c.lead(ctx, f, w), true
 	}
-	a = c.flights.Join(ctx, c.key, w, func() flight.Work[product[R]] { return c.newExecution(c.Query.Detach()) })
+	if c.Tx != nil {
+		c.Tx.conn.GiveUp() // or transactions could hold every connection, and wait for a flight that needs one
+	}
+	a = c.flights.Join(ctx, c.key, w, func() flight.Work[product[R]] { return c.detach() })
 	c.noteAnswer(&a)
-	if a.Outcome == nil || a.Outcome.Value.findings.Fit(&w.Values) {
+	if a.Outcome == nil || c.fits(&a, w) {
 		return a, true
 	}
 	if a.Taken != nil {
@@ -38,6 +42,18 @@ func (c *call[R]) fly(ctx context.Context) (a flight.Answer[product[R]], fits bo
 		a.Taken()
 	}
 	return a, false
+}
+
+// fits checks what was not known when the call joined its flight.
+func (c *call[R]) fits(a *flight.Answer[product[R]], w *flight.Waiter) bool {
+	switch p := &a.Outcome.Value; {
+	case p.remote && !cache.Covers(p.tags, c.tags):
+		return false // the fleet has checked only the starter's tags
+	case c.Text.Marker.Global && a.End == flight.Failed && !a.Started && !p.noConn:
+		return outage.Is(a.Outcome.Err) // any other error may be due to the starter's tenant
+	default:
+		return p.findings.Fit(&w.Values)
+	}
 }
 
 // noteAnswer has the starter of a flight note its statement's pace.

@@ -1,116 +1,135 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
-	"hash/maphash"
 	"sync/atomic"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A call has a name for each thing that can be forgotten and covers it: each scope that its own extends, its
+// A call has a name for each thing that can be forgotten and covers it: its tags, each scope that its own extends, its
 // statement, and its statement with its arguments. Names are loose on purpose. They leave out context values, Go
 // types and spelling, since a name that covers too much costs an execution and one that misses gives a stale row.
 
 // everyScope takes the place of the scope in the names of a global statement. No encoded scope is empty.
 var everyScope []byte
 
-func (e *Engine[R]) namesOf(t *sqltext.Text, s *scope, args Args) []cache.Name {
+// namesOf returns tags and the other names of a call.
+func namesOf(t *sqltext.Text, s *scope, args Args, tags []cache.Name) []cache.Name {
 	buf := buffers.Get().(*buffer)
 	defer buf.release()
-	names := make([]cache.Name, 0, 4)
+	names := append(make([]cache.Name, 0, len(tags)+4), tags...)
 	scope := s.appendTo(buf.scope[:0])
 	for end := 0; end < len(scope); {
 		length, n := binary.Uvarint(scope[end:])
 		end += n + int(length)
-		names = append(names, e.scopeName(scope[:end]))
+		names = append(names, cache.NameOf(scope[:end]))
 	}
 	if buf.scope = scope; t.Marker.Global {
 		scope = everyScope
 	}
-	statement, call, _ := e.queryNames(buf, t, scope, args)
-	return append(names, statement, call)
+	q := queryNamesOf(buf, t, scope, args)
+	return append(names, q.statement, cmp.Or(q.call, q.unnamed))
 }
 
-func (e *Engine[R]) scopeName(scope []byte) cache.Name {
-	return cache.Name(maphash.Bytes(e.seed, scope))
+// queryNames are the names of a statement in one scope.
+type queryNames struct {
+	statement cache.Name
+	call      cache.Name // with its arguments; zero if those have no loose form
+	unnamed   cache.Name // of all its calls whose arguments have none
 }
 
-// queryNames returns the names of a statement in a scope, and of its calls with args. If those have no loose form,
-// the second stands for all such calls, and ok is false.
-func (e *Engine[R]) queryNames(buf *buffer, t *sqltext.Text, scope []byte, args Args) (statement, call cache.Name, ok bool) {
+func queryNamesOf(buf *buffer, t *sqltext.Text, scope []byte, args Args) (q queryNames) {
 	prefix := binary.LittleEndian.AppendUint64(buf.b[:0], t.LooseSum())
 	prefix = append(binary.AppendUvarint(prefix, uint64(len(scope))), scope...)
-	statement = cache.Name(maphash.Bytes(e.seed, prefix))
-	if buf.b, ok = args.AppendLooseArgs(prefix); !ok {
-		return statement, ^statement, false
+	q.statement = cache.NameOf(prefix)
+	q.unnamed = q.statement + 2
+	var ok bool
+	if buf.b, ok = argkey.AppendLoose(prefix, args); ok {
+		q.call = cache.NameOf(append(buf.b, 0))
 	}
-	return statement, cache.Name(maphash.Bytes(e.seed, append(buf.b, 0))), true
+	return q
 }
 
 // lookUpForgets finds out when the call was last forgotten.
 func (c *call[R]) lookUpForgets() {
-	if c.names == nil && c.cache.NamesMatter() {
-		c.names = c.namesOf(c.Text, &c.scope, c.Query)
+	if len(c.names) <= len(c.tags) {
+		if c.names = c.tags; c.cache.NamesMatter() {
+			c.names = namesOf(c.Text, &c.scope, c.Args, c.tags)
+		}
 	}
 	if c.forgotten = c.cache.Forgotten(c.names); !c.Text.Marker.Global {
 		c.forgotten.Recorded = max(c.forgotten.Recorded, c.sessionChanged.Load())
 	}
 }
 
+// forget forgets names here and then in the fleet, whose error it returns.
+func (e *Engine[R]) forget(ctx context.Context, names ...cache.Name) error {
+	if e.cache.Forget(names...); e.fleet == nil || len(names) == 0 {
+		return nil
+	}
+	err := e.fleet.Forget(ctx, names)
+	if err != nil {
+		e.counters.fleetErrors.Add(1)
+	}
+	return err
+}
+
 // Forget is the public method of that name.
 func (e *Engine[R]) Forget(ctx context.Context, query string, args Args) {
 	t, s := e.Texts.Lookup(query), e.scopeOf(ctx, marksOf(ctx))
-	if t.Marker.Global || e.seen.global.Load() {
-		e.forgetQuery(t, everyScope, args)
-	}
 	switch {
 	case t.Marker.Global:
 	case t.Cause == sqltext.CauseNotQuery:
 		e.Warnings.forgotNoRead()
-	case !s.shareable || s.empty() && e.seen.scoped.Load() && !e.seen.unscoped.Load():
+	case !s.shareable || !e.seen.unscoped.Load() && (!s.complete || s.empty() && e.seen.scoped.Load()):
 		e.Warnings.forgotNothing("Forget")
 	}
-	e.forgetQuery(t, s.appendTo(nil), args)
-}
-
-func (e *Engine[R]) forgetQuery(t *sqltext.Text, scope []byte, args Args) {
 	buf := buffers.Get().(*buffer)
 	defer buf.release()
-	if statement, call, ok := e.queryNames(buf, t, scope, args); ok {
-		e.cache.Forget(call, ^statement)
-	} else {
-		e.cache.Forget(statement)
+	var names []cache.Name
+	for _, scope := range [][]byte{s.appendTo(nil), everyScope} { // the read's comment may say global
+		if q := queryNamesOf(buf, t, scope, args); q.call != 0 {
+			names = append(names, q.call, q.unnamed)
+		} else {
+			names = append(names, q.statement)
+		}
 	}
+	_ = e.forget(context.WithoutCancel(ctx), names...) // the fleet is told when it is back
 }
 
 // ForgetScope is the public method of that name.
 func (e *Engine[R]) ForgetScope(ctx context.Context) {
 	s := e.scopeOf(ctx, marksOf(ctx))
-	if e.cfg.Scope != nil && s.tenant == "" {
+	if !s.shareable {
 		e.Warnings.forgotNothing("ForgetScope")
 		return
 	}
-	e.cache.Forget(e.scopeName(s.appendTo(nil)))
+	_ = e.forget(context.WithoutCancel(ctx), cache.NameOf(s.appendTo(nil))) // the fleet is told when it is back
 }
 
 // ForgetAll is the public method of that name.
-func (e *Engine[R]) ForgetAll() { e.cache.ForgetAll() }
+func (e *Engine[R]) ForgetAll() {
+	_ = e.forget(context.Background(), cache.Everything) // the fleet is told when it is back
+}
+
+// RolledBack says that work was undone which other calls of this process may have read.
+func (e *Engine[R]) RolledBack() { e.cache.ForgetAll() }
 
 // SessionChanged says that reads may give other rows from now on, because a statement such as USE or SET has
 // changed a pooled connection, or such a connection has closed. Global statements are the same in every session.
 func (e *Engine[R]) SessionChanged() { e.sessionChanged.Raise(e.clock.Tick()) }
 
-// seen says which kinds of call there have been, so that Forget can tell what it is likely to mean.
-type seen struct{ scoped, unscoped, global atomic.Bool }
+// seen says which kinds of call there have been, so that Forget can warn of a scope that is likely to be missing.
+type seen struct{ scoped, unscoped atomic.Bool }
 
 func (s *seen) note(sc *scope, t *sqltext.Text) {
 	kind := &s.scoped
-	if t.Marker.Global {
-		kind = &s.global
-	} else if sc.empty() {
+	if t.Marker.Global || sc.empty() {
 		kind = &s.unscoped
 	}
 	if !kind.Load() {

@@ -31,11 +31,13 @@ type Freshness struct {
 	windows [windows]time.Duration
 	given   [windows]bool
 	level   level
+	local   bool
 }
 
-// Strict, Relaxed and Within are the options.
+// Strict, Relaxed, Local and Within are the options.
 func Strict() Freshness  { return Freshness{level: strict} }
 func Relaxed() Freshness { return Freshness{level: relaxed} }
+func Local() Freshness   { return Freshness{local: true} }
 
 func Within(w Window, d time.Duration) (f Freshness) {
 	f.shorten(w, d)
@@ -50,7 +52,7 @@ func (f *Freshness) shorten(w Window, d time.Duration) {
 
 // Tighten makes f accept only what g accepts too.
 func (f *Freshness) Tighten(g *Freshness) {
-	f.level = max(f.level, g.level)
+	f.level, f.local = max(f.level, g.level), f.local || g.local
 	for w := range windows {
 		if g.given[w] {
 			f.shorten(w, g.windows[w])
@@ -82,8 +84,8 @@ func (f Freshness) with(m *sqltext.Marker, defaults *Freshness) Freshness {
 			}
 		}
 	}
-	if f.level == ownWrites {
-		f = *defaults
+	if f.local = f.local || m.Local; f.level == ownWrites {
+		f.Tighten(defaults)
 	}
 	if f.level != relaxed {
 		f.windows = [windows]time.Duration{}

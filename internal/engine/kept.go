@@ -11,6 +11,12 @@ import (
 
 // fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
 func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
+	if len(c.tags) > 0 && c.fleet != nil && !c.fleet.Current() {
+		// Another process may have forgotten one of the tags unheard, so nothing older than the promise will do.
+		c.notBefore = max(c.notBefore, c.clock.Instant(time.Now().Add(-maxUnheard)))
+		c.unheard = true
+		return rows, false
+	}
 	kept, now := c.lookUp(StaleWhileRevalidate)
 	if kept == nil {
 		return rows, false
@@ -69,7 +75,8 @@ func (e *Engine[R]) keep(key flight.Key, names []cache.Name, out *flight.Outcome
 	p := &out.Value
 	if until := clock.Add(max(p.arrived, 0), keepFor) + min(p.arrived, 0); until > e.clock.Elapsed() {
 		e.cache.Put(key, &cache.Entry[Result[R]]{
-			Value: p.result, Size: p.result.Size(), SentAt: out.SentAt, Arrived: p.arrived, Until: until, Names: names,
+			Value: p.result, Size: p.result.Size(), SentAt: out.SentAt, Arrived: p.arrived, Until: until,
+			Names: names, Remote: p.remote,
 		})
 	}
 }
@@ -88,5 +95,5 @@ func (c *call[R]) keepIfNeeded(ctx context.Context, out *flight.Outcome[product[
 			return
 		}
 	}
-	c.keep(c.key, c.namesOf(c.Text, &c.scope, c.Query), out, keepFor)
+	c.keep(c.key, namesOf(c.Text, &c.scope, c.Args, c.tags), out, keepFor)
 }

@@ -5,15 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"sync"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 )
 
 // The first byte of a key's input has these bits. Processes of one fleet compare keys, so the input must not change.
 const (
 	binaryKey = 1 << iota
 	globalKey
+	setupKey
 )
 
-// findKey sets the call's key: a hash of its text, scope and arguments, and of the context values that the driver
+// findKey sets the call's key: a hash of its text, scope, setup and arguments, and of the context values that the driver
 // is known to read. It reports false if the call has to run alone.
 func (c *call[R]) findKey(ctx context.Context) bool {
 	// The bare driver might give this call the connection of that transaction, and its uncommitted rows.
@@ -30,16 +33,22 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 	s := &c.scope
 	if c.Text.Marker.Global {
 		form, s = form|globalKey, new(scope)
+	} else if c.Tx != nil && len(c.Tx.setup) > 0 {
+		form |= setupKey
 	}
 	sum := c.Text.Sum()
 	buf.scope = s.appendTo(buf.scope[:0])
 	buf.b = append(append(buf.b[:0], form), sum[:]...)
 	buf.b = append(binary.AppendUvarint(buf.b, uint64(len(buf.scope))), buf.scope...)
+	if form&setupKey != 0 {
+		buf.b = c.Tx.appendTo(buf.b)
+	}
 
 	var refused string
-	if buf.b, refused = c.Query.AppendArgs(buf.b); refused != "" {
+	if buf.b, refused = argkey.Append(buf.b, c.Args); refused != "" {
 		return c.refuse(ReasonArgument, refused)
 	}
+	c.local = c.fresh.local
 	if c.known = c.Keys.List(); c.known.Counts() && !c.Text.Marker.Global && !c.appendValues(ctx, buf) {
 		return false
 	}
@@ -53,7 +62,7 @@ func (c *call[R]) appendValues(ctx context.Context, buf *buffer) bool {
 		c.Warnings.valueNeverShared(keyType)
 	}
 	input, verdict := c.known.Append(buf.b, &values)
-	if buf.b, c.local = input, verdict.Local; verdict.Opaque != "" {
+	if buf.b, c.local = input, c.local || verdict.Local; verdict.Opaque != "" {
 		c.Warnings.opaqueValue(verdict.Opaque)
 		return c.refuse(ReasonScope, verdict.Opaque)
 	}

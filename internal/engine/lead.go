@@ -6,25 +6,38 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
-// tryToLead returns a flight for the call to execute itself, or nil. Config.Timeout has to return to a caller whose
-// driver does not, and the fleet's lease may be wanted by other processes, so both need a goroutine.
+// tryToLead returns a flight for the call to execute itself, or nil.
 func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
-	if paceOf(c.Text).credit() < enoughCredit || c.cfg.Flights.Timeout > 0 || c.cfg.Fleet != nil && !c.local {
+	pace := paceOf(c.Text)
+	if c.Tx != nil {
+		// A flight of its own would cost each read a BEGIN, the setup and a COMMIT. And with a connection in hand, a
+		// statement that is quicker than beginning again is not worth waiting for.
+		reopening := c.Tx.conn.Reopening()
+		if c.restarted && reopening == 0 {
+			return nil
+		}
+		return c.flights.Lead(c.key, w, 0 < pace.last() && pace.last() < reopening)
+	}
+	// Config.Timeout has to return to a caller whose driver does not, and other processes may want the fleet's lease.
+	if pace.credit() < enoughCredit || c.restarted || c.cfg.Flights.Timeout > 0 || c.fleet != nil && !c.local {
 		return nil
 	}
-	return c.flights.Lead(c.key, w)
+	return c.flights.Lead(c.key, w, false)
 }
 
 // lead executes f on the caller's goroutine, context and arguments. Others can still join it, and if the caller leaves
 // or its driver panics they start again. With no follower and nothing to keep, the answer is the driver's own rows.
-func (c *call[R]) lead(ctx context.Context, f *flight.Flight[product[R]], w *flight.Waiter) (a flight.Answer[product[R]]) {
-	x := c.newExecution(c.Query)
+func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *flight.Waiter) (a flight.Answer[product[R]]) {
+	x := c.newExecution()
 	x.flight = f
 	x.watch.Lend(&w.Values)
-	out := new(flight.Outcome[product[R]])
+	out := &x.outcome
 	a.Outcome, a.Started, a.Waiters = out, true, 1
+	oldConn := c.Tx != nil && c.Tx.conn.Reopening() > 0
+	ctx := x.limit(caller)
 
 	returned := false
 	defer func() {
@@ -33,42 +46,77 @@ func (c *call[R]) lead(ctx context.Context, f *flight.Flight[product[R]], w *fli
 			f.Land(flight.Outcome[product[R]]{End: flight.Void})
 			a.End, out.Err = flight.Failed, x.cfg.Flights.Panicked(recover(), debug.Stack())
 		}
+		if a.Taken == nil {
+			x.unlimit()
+		}
 	}()
-	watched, how := x.how(ctx)
-	rows, noConn, err := x.query.Execute(watched, how)
-	switch {
-	case err != nil:
-		*out = x.failed(err, noConn)
-	case w.KeepFor == 0 && f.Unjoined():
-		returned = true
-		out.Value.stream, out.Value.took = rows, x.clock.Elapsed()-x.connected
-		a.End, a.Taken = flight.Streamed, x.rowsClosed
-		return a
-	default:
-		*out = x.capture(watched, rows)
-		x.keepOutcome(out)
+	ownRows := false
+	if w.KeepFor > 0 || x.usesFleet() {
+		*out = x.Run(ctx, f)
+	} else {
+		*out, ownRows = x.executeUnlessJoined(ctx)
 	}
 	returned = true
 
-	if a.End = out.End; out.End == flight.Failed && ended(ctx) {
+	switch a.End = out.End; {
+	case x.timeout != nil && !x.timeout.Stop() && out.End == flight.Failed:
+		a.End = flight.TimedOut
+	case ownRows:
+		a.Taken = x.rowsClosed
+		return a
+	case out.End == flight.Failed && ended(caller):
 		a.End = flight.Left
-		f.Land(flight.Outcome[product[R]]{End: flight.Void}) // the error is this caller's alone
-	} else {
-		f.Land(*out)
-	}
-	if a.End == flight.Streamed {
-		a.Taken = func() {}
+		f.Land(flight.Outcome[product[R]]{End: flight.Void})
+	case out.End == flight.Failed && oldConn && outage.Is(out.Err):
+		f.Land(flight.Outcome[product[R]]{End: flight.Void}) // another connection may well work
+	default:
+		if f.Land(*out); a.End == flight.Streamed {
+			a.Taken = x.unlimit
+		}
 	}
 	a.Waiters = max(f.Waiters(), 1)
 	c.noteAnswer(&a)
 	return a
 }
 
+// executeUnlessJoined is execute, but leaves the rows to the leader if nobody has joined by the time that they come.
+func (x *execution[R]) executeUnlessJoined(ctx context.Context) (out flight.Outcome[product[R]], ownRows bool) {
+	ctx, how := x.how(ctx)
+	rows, noConn, err := x.query.Execute(ctx, how)
+	switch {
+	case err != nil:
+		return x.failed(err, noConn), false
+	case !x.flight.Unjoined():
+		return x.capture(ctx, rows), false
+	}
+	out.End, out.Value.stream, out.Value.took = flight.Streamed, rows, x.clock.Elapsed()-x.connected
+	return out, true
+}
+
+// limit returns ctx, ending after Config.Timeout unless x.timeout is stopped. unlimit must follow.
+func (x *execution[R]) limit(ctx context.Context) context.Context {
+	if timeout := x.cfg.Flights.Timeout; timeout > 0 {
+		ctx, x.cancel = context.WithCancel(ctx)
+		x.timeout = time.AfterFunc(timeout, func() {
+			x.flight.Land(flight.Outcome[product[R]]{End: flight.TimedOut})
+			x.cancel()
+		})
+	}
+	return ctx
+}
+
+func (x *execution[R]) unlimit() {
+	if x.timeout != nil {
+		x.timeout.Stop()
+		x.cancel()
+	}
+}
+
 // rowsClosed ends a flight that nobody joined. Some drivers do their work while the rows are read, so only now is
 // it known whether the statement was quick.
 func (x *execution[R]) rowsClosed() {
-	x.flight.Land(flight.Outcome[product[R]]{End: flight.Void})
-	notePace(x.text, x.clock.Elapsed()-x.connected, false)
+	x.unlimit()
+	notePace(x.text, x.flight.Finish()-x.connected, false)
 }
 
 // ended reports whether ctx has ended. A driver that reads the deadline can notice a moment before ctx does.

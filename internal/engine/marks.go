@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -13,6 +14,8 @@ type marksKey struct{}
 type marks struct {
 	context.Context
 	parts     []byte // of the scope, encoded
+	tags      []cache.Name
+	badTags   string // why tags lacks some
 	fresh     Freshness
 	nesting   uint32 // see ctxvalues.Source
 	allow     bool

@@ -48,8 +48,11 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 			o.overlaps.end(o.key, nil, 0)
 		}
 	}()
-	session, statement := o.watch.Contexts(ctx)
-	if rows, _, err = c.Query.Execute(statement, Execution{Session: session, Progress: o}); err != nil {
+	session, begin, statement := o.watch.Contexts(ctx)
+	if rows, _, err = c.Query.Execute(statement, Execution{Session: session, Begin: begin, Progress: o}); err != nil {
+		if c.Tx != nil {
+			c.Tx.Fail()
+		}
 		c.report(ctx, err)
 		return rows, err
 	}

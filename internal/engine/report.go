@@ -47,6 +47,7 @@ const (
 	ReasonWrite       Reason = "write"
 	ReasonPinned      Reason = "pinned"
 	ReasonBadOption   Reason = "bad_option"
+	ReasonBadTag      Reason = "bad_tag"
 	ReasonUnsafe      Reason = "unsafe"
 	ReasonUnknownFunc Reason = "unknown_function"
 	ReasonScope       Reason = "scope"
@@ -59,7 +60,7 @@ const (
 )
 
 var reasons = [...]Reason{
-	ReasonModeOff, ReasonObserve, ReasonBypass, ReasonWrite, ReasonPinned, ReasonBadOption, ReasonUnsafe,
+	ReasonModeOff, ReasonObserve, ReasonBypass, ReasonWrite, ReasonPinned, ReasonBadOption, ReasonBadTag, ReasonUnsafe,
 	ReasonUnknownFunc, ReasonScope, ReasonArgument, ReasonOversize, ReasonUncopyable, ReasonBufferFull,
 	ReasonMaxWaiters, ReasonMaxWait,
 }

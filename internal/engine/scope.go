@@ -14,7 +14,8 @@ type scope struct {
 	parts   []byte // from WithScope, encoded
 	nesting uint32
 
-	shareable    bool // Config.Scope and RequireScope are satisfied
+	shareable    bool // Config.Scope has given a tenant, and no other scope disagrees
+	complete     bool // RequireScope is satisfied
 	given        bool // there is a scope, and no part of it is empty
 	sessionGiven bool // the context of the session hooks has it too
 }
@@ -26,13 +27,27 @@ func (e *Engine[R]) scopeOf(ctx context.Context, m *marks) scope {
 	}
 	s.given = !s.empty() && !m.emptyPart
 	s.sessionGiven = s.given
-	s.shareable = (e.cfg.Scope == nil || s.tenant != "") && (s.given || !e.cfg.RequireScope)
+	s.shareable, s.complete = e.cfg.Scope == nil || s.tenant != "", s.given || !e.cfg.RequireScope
 	return s
+}
+
+// findScope sets the call's scope, and reports whether that lets it be shared.
+func (c *call[R]) findScope(ctx context.Context) bool {
+	if c.scope = c.scopeOf(ctx, c.Mark.marks); c.Text.Marker.Global {
+		return true
+	}
+	if c.Tx != nil {
+		c.scope.meet(c.scopeOf(c.Tx.ctx, marksOf(c.Tx.ctx)))
+	}
+	if c.Checkout != nil {
+		c.scope.meet(c.scopeOf(c.Checkout, marksOf(c.Checkout)))
+	}
+	return c.scope.shareable && (c.scope.complete || c.Tx != nil && c.Tx.hasSetup)
 }
 
 func (s *scope) empty() bool { return s.tenant == "" && len(s.parts) == 0 }
 
-// meet takes in the scope of the context that a sql.Conn was taken with. Its session belongs to that one, so a
+// meet takes in the scope of the context that a sql.Conn or a transaction began with. Its session belongs to that one, so a
 // statement in any other scope must not be shared.
 func (s *scope) meet(checkout scope) {
 	switch {
@@ -62,6 +77,9 @@ func (c *call[R]) values(ctx context.Context) ctxvalues.Source {
 	}
 	if c.Checkout != nil {
 		s.Session = c.Checkout
+	}
+	if c.Tx != nil {
+		s.Begin = c.Tx.ctx
 	}
 	return s
 }

@@ -48,14 +48,53 @@ func (w *Warnings) first(t topic) bool {
 func (w *Warnings) ranAlone(t *sqltext.Text, reason Reason, detail string) {
 	const message = "a marked query runs alone"
 	cause, fix := advice(t.Cause, reason, detail)
-	if cause == "" || w.statements.Load() >= maxWarnings || !w.first(topic{message, t.Redacted()}) {
-		return
+	if reason == ReasonPinned {
+		cause, fix = txAdvice(Cause(detail))
+	}
+	switch {
+	case cause == "":
+	case Cause(detail) == CauseNotEnabled:
+		w.Once(message, "statement", t.Redacted(), "reason", string(reason), "cause", cause, "fix", fix)
+	case w.firstAbout(t, message):
+		if detail != "" && reason != ReasonPinned {
+			cause += ": " + detail
+		}
+		w.Warn(message, "statement", t.Redacted(), "reason", string(reason), "cause", cause, "fix", fix)
+	}
+}
+
+func (w *Warnings) firstAbout(t *sqltext.Text, message string) bool {
+	if w.statements.Load() >= maxWarnings || !w.first(topic{message, t.Redacted()}) {
+		return false
 	}
 	w.statements.Add(1)
-	if detail != "" {
-		cause += ": " + detail
+	return true
+}
+
+func txAdvice(why Cause) (cause, fix string) {
+	switch why {
+	case CauseNotEnabled:
+		return "it is in a transaction", "set Config.ShareInTx, to share a transaction's reads until it writes or locks"
+	case CauseIsolation:
+		return "its transaction is not at READ COMMITTED", "begin the transaction at that level, or remove the mark"
+	case CauseStatement:
+		return "its transaction has already run a write, or a statement that was not marked or could not be shared",
+			"mark the reads before it, move it before the write, or remove the mark"
+	case CauseClock:
+		return "it reads its transaction's clock, as now() does", "use statement_timestamp(), or pass the time as an argument"
+	case CauseSession:
+		return "its transaction began on a sql.Conn that was in use, or after a SET or BEGIN that was sent outside one",
+			"begin the transaction on the sql.DB, use SET LOCAL, or name the level READ COMMITTED"
 	}
-	w.Warn(message, "statement", t.Redacted(), "reason", string(reason), "cause", cause, "fix", fix)
+	return "", ""
+}
+
+const tagFix = "write tag=name or tag=name:$1, with a string, an integer or a UUID as the argument"
+
+func (w *Warnings) forgotAll(t *sqltext.Text, why string) {
+	if message := "a write forgets every kept result, because its tags cannot be had"; w.firstAbout(t, message) {
+		w.Warn(message, "statement", t.Redacted(), "cause", why, "fix", tagFix)
+	}
 }
 
 func advice(textCause sqltext.Cause, reason Reason, detail string) (cause, fix string) {
@@ -66,11 +105,13 @@ func advice(textCause sqltext.Cause, reason Reason, detail string) (cause, fix s
 			"if the function only reads, list it in Config.ReadOnlyFuncs or add the comment /* sqlcollapse */"
 	case reason == ReasonArgument:
 		return "an argument cannot be compared exactly", "pass a basic type, a slice of one, or a driver.Valuer"
+	case reason == ReasonBadTag:
+		return "its tags cannot be had", tagFix
 	case reason == ReasonBadOption && detail != "":
 		return "an option of Allow has a negative duration", "give it zero or more"
 	case reason == ReasonBadOption:
 		return "its sqlcollapse comment has an unknown word, a bad duration, or words that disagree",
-			"use strict, relaxed, max-age=2s, stale-while-revalidate=10s, stale-if-error=1m, global or off"
+			"use strict, relaxed, max-age=2s, stale-while-revalidate=10s, stale-if-error=1m, tag=name, global, local or off"
 	case reason != ReasonUnsafe:
 		return "", ""
 	case textCause == sqltext.CauseDeniedFunc:

@@ -107,8 +107,11 @@ func (f *Flight[T]) Need() (Need, bool) {
 
 // update runs change under the lock, unless the flight has ended, and starts the queued flight if that may now go.
 func (f *Flight[T]) update(change func(now time.Duration)) {
+	f.updateAt(f.queue.group.clock.Elapsed(), change)
+}
+
+func (f *Flight[T]) updateAt(now time.Duration, change func(now time.Duration)) {
 	q := f.queue
-	now := q.group.clock.Elapsed()
 	q.shard.mu.Lock()
 	var next *Flight[T]
 	if f.state != ended {

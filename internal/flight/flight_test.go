@@ -221,9 +221,9 @@ func TestOneWaiterTakesAStream(t *testing.T) {
 
 func TestFollowersOfALeader(t *testing.T) {
 	run(t, Config{}, func(r *rig) {
-		f := r.Lead(key, new(Waiter))
+		f := r.Lead(key, new(Waiter), false)
 		sentAt := f.Sending()
-		if r.Lead(key, new(Waiter)) != nil {
+		if r.Lead(key, new(Waiter), false) != nil {
 			r.Error("a key got two leaders")
 		}
 		follower := r.join(r.Context(), Need{})
@@ -234,13 +234,13 @@ func TestFollowersOfALeader(t *testing.T) {
 		r.want(follower, Complete, 7)
 
 		// A leader that reads the driver's own rows takes nobody with it, and holds nobody up.
-		if f = r.Lead(key, new(Waiter)); !f.Unjoined() {
+		if f = r.Lead(key, new(Waiter), false); !f.Unjoined() {
 			r.Error("a follower was made up")
 		}
 		late := r.join(r.Context(), Need{})
 		r.complete(r.next())
 		r.want(late, Complete, 1)
-		f.Land(Outcome[int]{})
+		f.Finish()
 	})
 }
 

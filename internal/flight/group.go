@@ -42,6 +42,7 @@ type Group[T any] struct {
 	failed    atomic.Int64
 	timedOut  atomic.Int64
 	closed    atomic.Bool
+	void      Outcome[T] // of every flight that ends with nothing to give
 	shards    [256]shard[T]
 }
 

@@ -96,7 +96,7 @@ func (f *Flight[T]) stopRefreshing() (abandoned bool) {
 	f.update(func(time.Duration) {
 		f.endRefreshLocked()
 		if abandoned = f.waiters.count == 0; abandoned {
-			f.endLocked(&Outcome[T]{End: Void}, f)
+			f.endLocked(&f.queue.group.void, f)
 		}
 	})
 	if abandoned {

@@ -194,7 +194,7 @@ func (f *Flight[T]) leave(w *Waiter, onlyIfQueued bool) (left bool) {
 			f.lendLocked()
 		}
 		if abandoned = f.waiters.count == 0 && !f.refresh; abandoned {
-			f.endLocked(&Outcome[T]{End: Void}, f)
+			f.endLocked(&f.queue.group.void, f)
 		}
 	})
 	if abandoned {
