@@ -35,6 +35,8 @@ func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 		if entries, ok := namedArgs(arg.Value); ok {
 			enc = append(append(enc, tagNamedArgs), infoOf(reflect.TypeOf(arg.Value)).id[:]...)
 			enc, refused = appendEntries(enc, entries)
+		} else if choosesFormats(arg.Value) {
+			refused = reflect.TypeOf(arg.Value).String()
 		} else {
 			enc, refused = appendArg(enc, arg.Value)
 		}

@@ -22,7 +22,11 @@ func namedArgs(v any) (entries map[string]any, ok bool) {
 }
 
 // isOption reports whether pgx takes v as a setting and not as a parameter.
-func isOption(v any) bool {
+func isOption(v any) bool { return pgxName(v) == "QueryExecMode" || choosesFormats(v) }
+
+// choosesFormats reports whether v tells pgx in which wire format to ask for each
+// column. A replay knows only the formats that pgx's driver chooses by itself.
+func choosesFormats(v any) bool {
 	name := pgxName(v)
-	return name == "QueryExecMode" || name == "QueryResultFormats" || name == "QueryResultFormatsByOID"
+	return name == "QueryResultFormats" || name == "QueryResultFormatsByOID"
 }
