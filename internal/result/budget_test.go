@@ -2,8 +2,11 @@ package result
 
 import (
 	"context"
+	"database/sql/driver"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
@@ -44,8 +47,8 @@ func TestReferences(t *testing.T) {
 }
 
 func TestBudgetSparesSmallResults(t *testing.T) {
-	budget := Budget{Max: 3 * spared}
-	large, small := fakedb.Row(make([]byte, 2*spared)), fakedb.Row(make([]byte, spared/2))
+	budget := Budget{Max: 3 * smallResult}
+	large, small := fakedb.Row(make([]byte, 2*smallResult)), fakedb.Row(make([]byte, smallResult/2))
 	first, _ := tryCapture(t, large, 0, &budget)
 	if first == nil {
 		t.Fatal("an empty budget refused")
@@ -58,7 +61,7 @@ func TestBudgetSparesSmallResults(t *testing.T) {
 		}
 		held = append(held, res)
 	}
-	for maxBytes, want := range map[int64]Cause{0: OverBudget, spared: TooLarge} {
+	for maxBytes, want := range map[int64]Cause{0: OverBudget, smallResult: TooLarge} {
 		_, stream := tryCapture(t, large, maxBytes, &budget)
 		if stream == nil || stream.Cause != want {
 			t.Fatalf("stream %+v, want cause %d", stream, want)
@@ -70,6 +73,58 @@ func TestBudgetSparesSmallResults(t *testing.T) {
 	}
 	if budget.Used() != 0 {
 		t.Errorf("%d bytes are still charged", budget.Used())
+	}
+}
+
+// Each reader holds its copy of one large row until it is told to close.
+func TestLargeRowsWaitForRoom(t *testing.T) {
+	const size, readers = 1 << 20, 10
+	for name, c := range map[string]struct {
+		value          driver.Value
+		max            int64
+		pool, admitted int
+	}{
+		"as many as fit":                {make([]byte, size), 5*size + size/2, 2, 4},
+		"as many as there are conns":    {make([]byte, size), 2*size + size/2, 3, 3},
+		"text, which RawBytes copies":   {strings.Repeat("x", size), 5*size + size/2, 2, 4},
+		"all, if the pool has no limit": {make([]byte, size), 2 * size, 0, readers},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			budget := Budget{Max: c.max}
+			budget.SetPoolSize(c.pool)
+			res, _ := tryCapture(t, fakedb.Row(c.value), 0, &budget)
+			holding, finish := make(chan error, readers), make(chan struct{})
+			for range readers {
+				rows := replayOf(res)
+				go func() {
+					defer rows.Close()
+					holding <- rows.Next(make(row, 1))
+					<-finish
+				}()
+			}
+			synctest.Wait()
+			if want := res.Size() + int64(c.admitted)*size; len(holding) != c.admitted || budget.Used() != want {
+				t.Errorf("%s: %d readers hold %d bytes, want %d and %d", name, len(holding), budget.Used(), c.admitted, want)
+			}
+
+			ctx, cancel := context.WithCancel(t.Context())
+			cancel()
+			late := res.Open(ctx)
+			if err := late.Next(make(row, 1)); c.pool > 0 && err != context.Canceled {
+				t.Errorf("%s: a reader whose context has ended got %v", name, err)
+			}
+			late.Close()
+
+			close(finish)
+			for range readers {
+				if err := <-holding; err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
+			}
+			if synctest.Wait(); budget.Used() != 0 || len(budget.seats) != 0 {
+				t.Errorf("%s: %d bytes and %d seats are left", name, budget.Used(), len(budget.seats))
+			}
+		})
 	}
 }
 
@@ -96,7 +151,7 @@ func TestOversizeValueIsNotCopied(t *testing.T) {
 	b.addSet(make([]column, 1))
 	huge := row{make([]byte, 4<<20)}
 	var cause Cause
-	if n := allocatedBy(func() { cause = b.addRow(huge, nil) }); cause != TooLarge || n > 1<<20 {
+	if n := allocatedBy(func() { cause = b.addRow(huge) }); cause != TooLarge || n > 1<<20 {
 		t.Errorf("cause %d after allocating %d bytes", cause, n)
 	}
 }

@@ -5,54 +5,41 @@ import (
 	"unsafe"
 )
 
-// A builder fills a Result and keeps its size charged.
+// A builder fills a Result and keeps its size charged to the budget.
 type builder struct {
 	res      *Result
 	maxBytes int64
-	arena    arena
-	loose    int64 // heap behind the columns and cells, the arena aside
+	heap     int64 // what the result's columns and cells point to
 }
 
 func (b *builder) addSet(columns []column) Cause {
-	r := b.res
-	r.sets = append(r.sets, set{columns: columns, start: len(r.cells)})
-	b.loose += columnsSize(columns)
+	b.res.sets = append(b.res.sets, set{columns: columns, start: len(b.res.cells)})
+	b.heap += columnsSize(columns)
 	return b.charge(0)
 }
 
-// addRow stores a copy of row, and of pgx's wire form of it, or neither.
-func (b *builder) addRow(row []driver.Value, wire [][]byte) Cause {
-	r := b.res
-	var loose int64
+// addRow stores a copy of row, or says why it cannot.
+func (b *builder) addRow(row []driver.Value) Cause {
+	blobs, texts := lengths(row)
+	b.heap += allocated(blobs)
 	for _, v := range row {
 		size, ok := weigh(v)
-		if _, failed := v.(cellError); !ok || failed && r.scanning.rule == foreignRule {
+		if !ok {
 			return Uncopyable
 		}
-		loose += size
+		b.heap += size
 	}
-	// Asking first keeps a huge value from being copied only to be dropped.
-	if extra := loose + wireSize(row, wire); extra > maxPacked {
-		if cause := b.charge(extra); cause != 0 {
-			return cause
-		}
-	}
+	r := b.res
+	cells := append(r.cells, row...)
+	r.cells = cells[:len(r.cells)]
 
-	start := len(r.cells)
-	r.cells = append(r.cells, row...)
-	for i, v := range row {
-		if v, _ := v.([]byte); v != nil {
-			r.cells[start+i] = b.arena.box(v)
-			r.copies.add(v)
-		}
-	}
-	r.scanning.wire = appendWire(r.scanning.wire, row, wire)
-	b.loose += loose
+	// The charge comes first, so that a huge value is not copied only to be dropped.
 	if cause := b.charge(0); cause != 0 {
-		clear(r.cells[start:])
-		r.cells = r.cells[:start]
+		clear(cells[len(r.cells):])
 		return cause
 	}
+	ownBytes(cells[len(r.cells):])
+	r.cells, r.widest = cells, max(r.widest, int64(blobs+texts))
 	r.sets[len(r.sets)-1].rows++
 	return 0
 }
@@ -60,19 +47,18 @@ func (b *builder) addRow(row []driver.Value, wire [][]byte) Cause {
 // charge raises the result's size to what it holds now, plus extra.
 func (b *builder) charge(extra int64) Cause {
 	r := b.res
-	size := int64(unsafe.Sizeof(*r)) + b.loose + b.arena.size + int64(cap(r.scanning.wire)) + extra
-	if cap(r.cells) > len(r.firstCells) {
-		size += int64(cap(r.cells)) * cellSize
-	}
-	if cap(r.sets) > len(r.firstSet) {
-		size += int64(cap(r.sets)) * int64(unsafe.Sizeof(set{}))
+	size := int64(unsafe.Sizeof(*r)) + arraySize(r.sets) + arraySize(r.cells) + arraySize(r.cellTypes) + b.heap + extra
+	if r.pgx != nil {
+		size += r.pgx.size()
 	}
 	switch {
 	case size <= r.size:
 		return 0
 	case b.maxBytes > 0 && size > b.maxBytes:
 		return TooLarge
-	case !r.budget.grow(r.size, size):
+	case size < smallResult:
+		r.budget.add(size - r.size)
+	case !r.budget.tryAdd(size - r.size):
 		return OverBudget
 	}
 	r.size = size

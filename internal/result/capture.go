@@ -5,60 +5,60 @@ import (
 	"database/sql/driver"
 	"io"
 	"slices"
-
-	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 // Capture reads rows, which came from conn, to their end and closes them. If
-// they cannot be stored within maxBytes (zero means no limit) and b, it leaves
-// them open and returns a Stream instead. Exactly one result is non-nil.
+// they cannot be replayed, or stored within maxBytes (zero means no limit) and
+// b, it leaves them open and returns a Stream. Exactly one result is non-nil.
 //
 // When ctx ends, its error ends the rows. A panic in the driver goes on, with
 // nothing left charged to b.
 func Capture(ctx context.Context, conn driver.Conn, cache *ConnCache, rows driver.Rows, maxBytes int64, b *Budget) (*Result, *Stream) {
+	conn, driverPath := driverOf(conn)
+	rule := ruleOf(driverPath, rows)
+	if rule == unknownRule {
+		return nil, &Stream{Cause: Uncopyable, live: rows}
+	}
 	if cache == nil {
 		cache = new(ConnCache)
 	}
-	c := capture{builder: builder{res: newResult(b), maxBytes: maxBytes}, cache: cache}
+	res := newResult(b)
+	res.rule, res.fromPgx = rule, driverPath == pgxPath
+	c := capture{builder: builder{res: res, maxBytes: maxBytes}, conn: conn, cache: cache, rows: rows}
 	returned := false
 	defer func() {
 		clear(c.row)
 		if !returned {
-			c.res.Release()
+			res.Release()
 		}
 	}()
 
-	c.res.scanning.pgx = pgxscan.IsConn(conn)
-	c.source.open(conn, cache, rows, &c.res.scanning)
-	if cause := c.readSets(ctx, rows); cause != 0 {
-		s := &Stream{Cause: cause, buffered: c.res, live: rows, held: c.held}
-		if c.held {
-			s.row = slices.Clone(c.row)
-		}
+	if cause := c.readSets(ctx, typesMayVary(driverPath)); cause != 0 {
 		returned = true
-		return nil, s
+		return nil, &Stream{Cause: cause, buffered: res, live: rows, held: c.held, row: slices.Clone(c.row)}
 	}
-	c.res.closeErr = rows.Close()
+	res.closeErr = rows.Close()
 	returned = true
-	return c.res, nil
+	return res, nil
 }
 
 type capture struct {
 	builder
-	source source
-	cache  *ConnCache
-	row    []driver.Value // the driver's current row, in the driver's memory
-	held   bool           // row was read and not stored
+	conn  driver.Conn
+	cache *ConnCache
+	rows  driver.Rows
+	row   []driver.Value // the driver's current row, in the driver's memory
+	held  bool           // row was read and not stored
+
+	pgx      pgxCapture
+	variants map[column]*column // each distinct value in the result's cellTypes
 }
 
-func (c *capture) readSets(ctx context.Context, rows driver.Rows) Cause {
+func (c *capture) readSets(ctx context.Context, typesMayVary bool) Cause {
 	r := c.res
-	sets, _ := rows.(driver.RowsNextResultSet)
+	sets, _ := c.rows.(driver.RowsNextResultSet)
 	for {
-		if cause := c.addSet(c.describe(rows)); cause != 0 {
-			return cause
-		}
-		if cause := c.readRows(ctx); cause != 0 {
+		if cause := c.readSet(ctx, typesMayVary); cause != 0 {
 			return cause
 		}
 		if r.nextErr != nil || sets == nil || !sets.HasNextResultSet() {
@@ -74,38 +74,95 @@ func (c *capture) readSets(ctx context.Context, rows driver.Rows) Cause {
 	}
 }
 
-// describe returns the columns of the current set and makes row as wide.
-func (c *capture) describe(rows driver.Rows) []column {
-	names := rows.Columns()
+func (c *capture) readSet(ctx context.Context, typesMayVary bool) Cause {
+	r, cache, names := c.res, c.cache, c.rows.Columns()
 	clear(c.row)
-	c.cache.row = slices.Grow(c.cache.row[:0], len(names))
-	c.row = c.cache.row[:len(names):len(names)]
-	if names == nil {
-		return nil
-	}
-	c.cache.columns = describe(slices.Grow(c.cache.columns[:0], len(names)), rows, names)
-	c.source.annotate(c.cache.columns)
-	return c.cache.intern(c.cache.columns)
-}
+	cache.row = slices.Grow(cache.row[:0], len(names))
+	c.row = cache.row[:len(names):len(names)]
 
-func (c *capture) readRows(ctx context.Context) Cause {
-	done := ctx.Done()
-	for {
+	var columns []column
+	if names != nil {
+		cache.columns = describe(cache.columns[:0], c.rows, names)
+		columns = cache.intern(cache.columns)
+	}
+	if cause := c.addSet(columns); cause != 0 {
+		return cause
+	}
+	if r.rule == pgxRule && !c.startPgx(columns) {
+		return Uncopyable
+	}
+
+	for done := ctx.Done(); ; {
 		select {
 		case <-done:
-			c.res.nextErr = ctx.Err()
+			r.nextErr = ctx.Err()
 			return 0
 		default:
 		}
-		if err := c.source.next(c.row); err != nil {
+		if err := c.next(); err != nil {
 			if err != io.EOF {
-				c.res.nextErr = err
+				r.nextErr = err
 			}
 			return 0
 		}
-		if cause := c.addRow(c.row, c.source.wire()); cause != 0 {
-			c.held = true
+		if typesMayVary {
+			c.noteTypes(columns, names)
+		}
+		cause := Uncopyable
+		if r.rule == nextRule || c.scanRow() {
+			cause = c.addRow(c.row)
+		}
+		if c.held = cause != 0; c.held {
 			return cause
 		}
+	}
+}
+
+// next advances the rows with the method that database/sql would call.
+func (c *capture) next() error {
+	if c.res.rule == nextRule {
+		return c.rows.Next(c.row)
+	}
+	return c.rows.(columnScanner).NextRow()
+}
+
+// scanRow fills row through ScanColumn. It reports false if a cell fails, since
+// the driver might still scan that cell into another destination.
+func (c *capture) scanRow() bool {
+	rows, cell := c.rows.(columnScanner), &c.cache.cell
+	for i := range c.row {
+		err := rows.ScanColumn(scanContext{}, i, cell)
+		c.row[i], cell.value = cell.value, nil
+		if err != nil || c.res.rule == pgxRule && !c.notePgxCell(i) {
+			return false
+		}
+	}
+	return true
+}
+
+// A cellReader is a sql.Scanner that takes the driver's value without a copy.
+type cellReader struct{ value any }
+
+func (c *cellReader) Scan(v any) error {
+	c.value = v
+	return nil
+}
+
+// noteTypes records where the current row's column types differ from its set's.
+func (c *capture) noteTypes(columns []column, names []string) {
+	c.cache.columns = describe(c.cache.columns[:0], c.rows, names)
+	for i, now := range c.cache.columns {
+		if now == columns[i] {
+			continue
+		}
+		if c.variants == nil {
+			c.variants = map[column]*column{}
+		}
+		if c.variants[now] == nil {
+			variant := []column{now}
+			c.variants[now] = &variant[0]
+			c.heap += columnsSize(variant)
+		}
+		c.res.cellTypes.put(len(c.res.cells)+i, c.variants[now])
 	}
 }

@@ -8,15 +8,9 @@ import (
 	"unsafe"
 )
 
-const cellSize = int64(unsafe.Sizeof(driver.Value(nil)))
-
-// A cellError stands in for a value that the driver could not decode. Since
-// Go 1.27 that fails a Scan of the cell, and not the whole result.
-type cellError struct{ err error }
-
-// weigh returns the heap that v keeps alive outside an arena. It reports false
-// for a value that readers could change under each other and that we do not
-// know how to copy.
+// weigh returns the heap that v keeps alive, apart from the bytes of a []byte.
+// It reports false for a value that readers could change under each other and
+// that this package cannot copy.
 func weigh(v driver.Value) (size int64, ok bool) {
 	switch v := v.(type) {
 	case nil, bool:
@@ -26,14 +20,9 @@ func weigh(v driver.Value) (size int64, ok bool) {
 	case string:
 		return int64(unsafe.Sizeof(v)) + allocated(len(v)), true
 	case []byte:
-		if len(v) <= maxPacked {
-			return 0, true
-		}
-		return allocated(len(v)), true
+		return int64(unsafe.Sizeof(v)), true
 	case time.Time:
 		return int64(unsafe.Sizeof(v)), true
-	case cellError:
-		return 256, true // a guess
 	case driver.Rows:
 		return 0, false
 	}
@@ -55,20 +44,54 @@ func allocated(n int) int64 {
 	return int64((n + step - 1) &^ (step - 1))
 }
 
-// copyRow hands a row that was read ahead to a caller of Next. Bytes are copied
-// for reader, unless that is nil.
-func copyRow(dest, row []driver.Value, reader *replay) error {
-	for i, v := range row[:min(len(row), len(dest))] {
+// lengths returns the total length of the []byte values in row, and that of its
+// strings.
+func lengths(row []driver.Value) (blobs, texts int) {
+	for _, v := range row {
 		switch v := v.(type) {
-		case cellError:
-			return v.err
 		case []byte:
-			if v != nil && reader != nil {
-				dest[i] = reader.box(v)
-				continue
-			}
+			blobs += len(v)
+		case string:
+			texts += len(v)
 		}
-		dest[i] = v
 	}
-	return nil
+	return blobs, texts
+}
+
+// ownBytes replaces each []byte in row by a copy. The copies share one
+// allocation, but have no spare capacity through which to reach each other.
+func ownBytes(row []driver.Value) {
+	var free []byte
+	for i, v := range row {
+		if b, _ := v.([]byte); b != nil {
+			if free == nil {
+				n, _ := lengths(row[i:])
+				free = make([]byte, n)
+			}
+			n := copy(free, b)
+			row[i], free = free[:n:n], free[n:]
+		}
+	}
+}
+
+// A sparse holds an extra value for some of a result's cells, by their index.
+// It takes no memory until the first one is put.
+type sparse[T any] []T
+
+// put must be called in the order of the cells.
+func (s *sparse[T]) put(cell int, v T) {
+	*s = append(append(*s, make([]T, cell-len(*s))...), v)
+}
+
+func (s sparse[T]) at(cell int) (v T) {
+	if cell < len(s) {
+		v = s[cell]
+	}
+	return v
+}
+
+// arraySize returns the bytes of the array behind s.
+func arraySize[T any](s []T) int64 {
+	var element T
+	return int64(cap(s)) * int64(unsafe.Sizeof(element))
 }

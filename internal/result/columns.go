@@ -4,10 +4,18 @@ import (
 	"database/sql/driver"
 	"reflect"
 	"slices"
-	"unsafe"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 )
+
+// describedRows have all the methods that tell about columns.
+type describedRows interface {
+	driver.RowsColumnTypeScanType
+	driver.RowsColumnTypeDatabaseTypeName
+	driver.RowsColumnTypeLength
+	driver.RowsColumnTypeNullable
+	driver.RowsColumnTypePrecisionScale
+}
 
 // A column holds the driver's answers about one column, or database/sql's
 // defaults where the driver has none.
@@ -17,42 +25,23 @@ type column struct {
 	length, precision, scale int64
 
 	hasLength, hasPrecision, nullable, hasNullable bool
-
-	field pgxscan.Field // only from pgx, since Go 1.27
 }
 
-// describe appends the columns of the current result set. It must run before
-// the first Next, because SQLite's answers follow the current row.
+// describe appends what rows say about their columns at this moment.
 func describe(columns []column, rows driver.Rows, names []string) []column {
-	scanType, _ := rows.(driver.RowsColumnTypeScanType)
-	typeName, _ := rows.(driver.RowsColumnTypeDatabaseTypeName)
-	length, _ := rows.(driver.RowsColumnTypeLength)
-	nullable, _ := rows.(driver.RowsColumnTypeNullable)
-	precision, _ := rows.(driver.RowsColumnTypePrecisionScale)
+	r := bare.Rows{Rows: rows}
 	for i, name := range names {
-		c := column{name: name, scanType: reflect.TypeFor[any]()}
-		if scanType != nil {
-			c.scanType = scanType.ColumnTypeScanType(i)
-		}
-		if typeName != nil {
-			c.typeName = typeName.ColumnTypeDatabaseTypeName(i)
-		}
-		if length != nil {
-			c.length, c.hasLength = length.ColumnTypeLength(i)
-		}
-		if nullable != nil {
-			c.nullable, c.hasNullable = nullable.ColumnTypeNullable(i)
-		}
-		if precision != nil {
-			c.precision, c.scale, c.hasPrecision = precision.ColumnTypePrecisionScale(i)
-		}
+		c := column{name: name, scanType: r.ColumnTypeScanType(i), typeName: r.ColumnTypeDatabaseTypeName(i)}
+		c.length, c.hasLength = r.ColumnTypeLength(i)
+		c.nullable, c.hasNullable = r.ColumnTypeNullable(i)
+		c.precision, c.scale, c.hasPrecision = r.ColumnTypePrecisionScale(i)
 		columns = append(columns, c)
 	}
 	return columns
 }
 
 func columnsSize(columns []column) int64 {
-	size := allocated(len(columns) * int(unsafe.Sizeof(column{})))
+	size := arraySize(columns)
 	for i := range columns {
 		size += allocated(len(columns[i].name)) + allocated(len(columns[i].typeName))
 	}
@@ -62,14 +51,15 @@ func columnsSize(columns []column) int64 {
 // A ConnCache holds what captures on one real connection can reuse. Only the
 // connection's holder may use it. The zero value is ready.
 type ConnCache struct {
-	scan scanCache //nolint:unused // Go 1.27 uses it
+	pgx pgxMap
 
-	recent [8][]column // read-only, since results point to them
+	recent [8][]column // these never change, because results point to them
 	oldest int
 
-	// Scratch space.
+	// A capture uses these while it runs.
 	columns []column
 	row     []driver.Value
+	cell    cellReader
 }
 
 // intern returns a list that equals columns in every field and never changes.

@@ -1,6 +1,7 @@
 package result
 
 import (
+	"bytes"
 	"database/sql/driver"
 	"encoding/binary"
 	"errors"
@@ -11,12 +12,14 @@ import (
 	"unsafe"
 )
 
-// minColumn is the least that an encoded column takes.
-const minColumn = 9
+const (
+	minColumn  = 9   // the fewest bytes that an encoded column takes
+	shortValue = 256 // a text up to this length is allocated before it is charged
+)
 
 var (
 	errMalformed = errors.New("the encoded result is malformed")
-	errFlavor    = errors.New("the encoded result needs Go 1.27")
+	errRule      = errors.New("the encoded result is scanned by rules that this process lacks")
 	errNoRoom    = map[Cause]error{
 		TooLarge:   errors.New("the result outgrows MaxResultBytes"),
 		OverBudget: errors.New("the result outgrows MaxBufferedBytes"),
@@ -28,8 +31,7 @@ var (
 // if a reader needs pgx's types.
 func Decode(data []byte, maxBytes int64, b *Budget, borrow Borrow) (*Result, error) {
 	d := decoder{builder: builder{res: newResult(b), maxBytes: maxBytes}, data: data}
-	d.res.scanning.borrow = borrow
-	d.result()
+	d.result(borrow)
 	if d.err != nil {
 		d.res.Release()
 		return nil, d.err
@@ -49,43 +51,46 @@ type decoder struct {
 	named   int
 }
 
-func (d *decoder) result() {
+func (d *decoder) result(borrow Borrow) {
 	r := d.res
 	if v := d.uint(math.MaxUint64); v != version {
 		d.fail(fmt.Errorf("the encoded result has version %d, not %d", v, version))
 	}
-	r.scanning.rule = rule(d.uint(uint64(foreignRule)))
-	if r.scanning.rule != nextRule && Flavor == "next" {
-		d.fail(errFlavor)
+	r.rule, r.fromPgx = rule(d.uint(uint64(unknownRule))), d.flag()
+	if r.rule == unknownRule || r.rule != nextRule && Flavor == "next" {
+		d.fail(errRule)
 	}
-	r.scanning.pgx = d.flag()
+	if r.rule == pgxRule {
+		r.pgx = &pgxRows{borrow: borrow}
+	}
 	for d.flag() {
-		if len(r.sets) > 0 && !r.sets[len(r.sets)-1].more {
+		if len(r.sets) > 0 && (!r.sets[len(r.sets)-1].more || r.pgx != nil) {
 			d.fail(errMalformed)
 		}
 		d.set()
 	}
-	if wire := d.take(d.uint(math.MaxUint64)); len(wire) > 0 && d.room(len(wire)) {
-		r.scanning.wire, d.pending = slices.Clone(wire), 0
-		d.room(0)
+	if d.uint(math.MaxUint64) != uint64(len(d.data)) || len(r.sets) == 0 {
+		d.fail(errMalformed)
 	}
-	if len(r.sets) == 0 || len(d.data) > 0 || !r.wireFits() {
+	if r.pgx != nil {
+		d.records()
+	}
+	if len(d.data) > 0 {
 		d.fail(errMalformed)
 	}
 }
 
-// wireFits reports whether there is a record for each cell that needs one.
-func (r *Result) wireFits() bool {
-	rest := r.scanning.wire
-	if r.scanning.rule == pgxRule {
-		for range r.cells {
-			var ok bool
-			if _, rest, ok = cutWire(rest); !ok {
-				return false
+// records keeps those of pgx's wire records that cannot be rebuilt from their cells.
+func (d *decoder) records() {
+	pgx := d.res.pgx
+	for cell, v := range d.res.cells {
+		if n := d.uint(math.MaxUint64); n > 0 {
+			if wire := d.take(n - 1); !bytes.Equal(wire, pgx.rebuild(cell, v)) && d.room(len(wire)) {
+				pgx.sent.put(cell, string(wire))
 			}
 		}
 	}
-	return len(rest) == 0
+	d.room(0)
 }
 
 func (d *decoder) set() {
@@ -100,7 +105,7 @@ func (d *decoder) set() {
 			d.row[i] = d.cell()
 		}
 		if d.err == nil {
-			d.check(d.addRow(d.row, nil))
+			d.check(d.addRow(d.row))
 		}
 	}
 	d.pending = 0
@@ -122,8 +127,11 @@ func (d *decoder) columns() []column {
 		c.length = d.int(math.MinInt64, math.MaxInt64)
 		c.precision = d.int(math.MinInt64, math.MaxInt64)
 		c.scale = d.int(math.MinInt64, math.MaxInt64)
-		c.field.OID = uint32(d.uint(math.MaxUint32))
-		c.field.Format = int16(d.int(0, 1))
+		oid, format := uint32(d.uint(math.MaxUint32)), d.int(0, 1)
+		if pgx := d.res.pgx; pgx != nil {
+			pgx.oids = append(pgx.oids, oid)
+			pgx.allText = pgx.allText || format == textFormat && mayBeBinary(oid)
+		}
 	}
 	return columns
 }
@@ -221,7 +229,7 @@ func (d *decoder) take(n uint64) []byte {
 
 func (d *decoder) text() string {
 	b := d.take(d.uint(math.MaxUint64))
-	if len(b) > maxPacked && !d.room(len(b)) {
+	if len(b) > shortValue && !d.room(len(b)) {
 		return ""
 	}
 	return string(b)

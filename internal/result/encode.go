@@ -49,8 +49,8 @@ const (
 )
 
 // Encode returns r in the form that travels between processes. It reports
-// false if r holds an error, or a value, scan type or time zone that the form
-// cannot carry exactly.
+// false if r holds an error, column types that vary by row, or a value, scan
+// type or time zone that the form cannot carry exactly.
 //
 // Version 1 is as follows. Numbers are varints as in encoding/binary, a text is
 // its length and its bytes, flags are one number with the first flag in bit 0,
@@ -73,41 +73,43 @@ const (
 // []byte and time.Time; as scan types also for any, *any, sql.RawBytes, the
 // sql.NullX types and sql.Null[uint64]. The scanning rule is 0 before Go 1.27,
 // and only pgx's has wire records: the bytes that the server sent for each
-// cell, from which pgx fills arrays and the like.
+// cell, from which pgx fills arrays and the like. A record is a 0 if those are
+// the cell's own bytes, and otherwise their length + 1 and the bytes.
 //
 // A time keeps its instant and its kind of zone: UTC, fixed, named or
 // time.Local. pgx's timestamptz in time.Local arrives in the receiver's
 // time.Local. Wherever else the receiver's TZ or zone database could have made
 // its own driver answer differently, Decode fails.
 func (r *Result) Encode() ([]byte, bool) {
-	if r.Err() != nil {
+	if r.Err() != nil || r.cellTypes != nil {
 		return nil, false
 	}
-	e := encoder{buf: make([]byte, 0, r.size/2), pgx: r.scanning.pgx}
+	e := encoder{buf: make([]byte, 0, r.size/2), res: r}
 	e.uint(version)
-	e.uint(uint64(r.scanning.rule))
-	e.flags(e.pgx)
+	e.uint(uint64(r.rule))
+	e.flags(r.fromPgx)
 	for i := range r.sets {
 		e.flags(true)
-		if !e.set(&r.sets[i], r.cells[r.sets[i].start:]) {
+		if !e.set(&r.sets[i]) {
 			return nil, false
 		}
 	}
 	e.flags(false)
-	e.uint(uint64(len(r.scanning.wire)))
-	return append(e.buf, r.scanning.wire...), true
+	e.uint(uint64(len(e.records)))
+	return append(e.buf, e.records...), true
 }
 
 type encoder struct {
-	buf []byte
-	pgx bool
+	res          *Result
+	buf, records []byte
 
 	zones     map[zone]int // to its index
 	named     int          // how many of them are named
 	lastFixed *time.Location
 }
 
-func (e *encoder) set(s *set, cells []driver.Value) bool {
+func (e *encoder) set(s *set) bool {
+	pgx := e.res.pgx
 	e.length(len(s.columns), s.columns == nil)
 	for i := range s.columns {
 		c := &s.columns[i]
@@ -122,17 +124,25 @@ func (e *encoder) set(s *set, cells []driver.Value) bool {
 		e.int(c.length)
 		e.int(c.precision)
 		e.int(c.scale)
-		e.uint(uint64(c.field.OID))
-		e.int(int64(c.field.Format))
+		var oid uint32
+		var format int16
+		if pgx != nil {
+			oid, format = pgx.oids[i], pgx.format(i)
+		}
+		e.uint(uint64(oid))
+		e.int(int64(format))
 	}
-	for range s.rows {
+	for row := range s.rows {
 		e.flags(true)
 		for i := range s.columns {
-			if !e.cell(cells[i], &s.columns[i]) {
+			cell := s.start + row*len(s.columns) + i
+			if !e.cell(e.res.cells[cell], &s.columns[i]) {
 				return false
 			}
+			if pgx != nil {
+				e.record(pgx.rebuild(cell, e.res.cells[cell]))
+			}
 		}
-		cells = cells[len(s.columns):]
 	}
 	e.flags(false)
 	e.flags(s.more)
@@ -168,6 +178,14 @@ func (e *encoder) cell(v driver.Value, c *column) bool {
 		}
 	}
 	return true
+}
+
+func (e *encoder) record(wire []byte) {
+	if wire == nil {
+		e.records = append(e.records, 0)
+	} else {
+		e.records = append(binary.AppendUvarint(e.records, uint64(len(wire))+1), wire...)
+	}
 }
 
 func (e *encoder) uint(n uint64) { e.buf = binary.AppendUvarint(e.buf, n) }

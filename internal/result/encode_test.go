@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
-	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 func encoded(t testing.TB, res *Result) []byte {
@@ -72,13 +71,13 @@ func goldens(t testing.TB) map[string]*Result {
 	plain.sets[1].columns[0].scanType = nil // as SQLite's for NULL
 
 	pgx := builder{res: newResult(nil)}
-	pgx.res.scanning.rule, pgx.res.scanning.pgx = pgxRule, true
+	pgx.res.rule, pgx.res.fromPgx, pgx.res.pgx = pgxRule, true, &pgxRows{oids: []uint32{1007, 1184}}
 	pgx.addSet([]column{
-		{name: "a", typeName: "_INT4", scanType: types[tagString], field: pgxscan.Field{OID: 1007}},
-		{name: "t", typeName: "TIMESTAMPTZ", scanType: types[tagTime], field: pgxscan.Field{OID: 1184, Format: 1}},
+		{name: "a", typeName: "_INT4", scanType: types[tagString]},
+		{name: "t", typeName: "TIMESTAMPTZ", scanType: types[tagTime]},
 	})
-	pgx.addRow(row{"{1,2}", time.Unix(946684800, 0)}, [][]byte{[]byte("{1,2}"), make([]byte, 8)})
-	pgx.addRow(row{nil, nil}, [][]byte{nil, nil})
+	pgx.addRow(row{"{1,2}", time.Unix(946684800, 0)})
+	pgx.addRow(row{nil, nil})
 	return map[string]*Result{"v1.hex": plain, "v1-pgx-go1.27.hex": pgx.res}
 }
 
@@ -89,8 +88,8 @@ func TestGolden(t *testing.T) {
 			t.Errorf("%s: version 1 has changed to\n%x", name, data)
 		}
 		decoded, err := Decode(golden, 0, nil, nil)
-		if res.scanning.rule != nextRule && Flavor == "next" {
-			if err != errFlavor {
+		if res.rule != nextRule && Flavor == "next" {
+			if err != errRule {
 				t.Errorf("%s before Go 1.27: %v", name, err)
 			}
 			continue
@@ -99,7 +98,7 @@ func TestGolden(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		same(t, name, transcript(replayOf(decoded), whole), transcript(replayOf(res), whole))
-		if !reflect.DeepEqual(decoded.sets, res.sets) || !bytes.Equal(decoded.scanning.wire, res.scanning.wire) {
+		if !reflect.DeepEqual(decoded.sets, res.sets) || !bytes.Equal(encoded(t, decoded), golden) {
 			t.Errorf("%s: the columns or wire records differ", name)
 		}
 	}
@@ -169,7 +168,7 @@ func TestTimesUnderAnotherTZ(t *testing.T) {
 			answer := fakedb.Row(d.make())
 			answer.Sets[0].Types = []fakedb.ColumnType{{DatabaseType: d.pgxType}}
 			res := captured(t, answer)
-			res.scanning.pgx = d.pgxType != ""
+			res.fromPgx = d.pgxType != ""
 			data := encoded(t, res)
 			for _, to := range zones {
 				setLocal(t, to)
@@ -200,13 +199,14 @@ func TestDecodeRefuses(t *testing.T) {
 	}
 	refuse("a byte more", append(good[:len(good):len(good)], 0), 0, 0, "malformed")
 	refuse("version 2", append([]byte{2}, good[1:]...), 0, 0, "version 2")
+	refuse("an unknown driver's ScanColumn", append([]byte{1, byte(unknownRule)}, good[2:]...), 0, 0, "rules")
 	refuse("no set", []byte{1, 0, 0, 0, 0}, 0, 0, "malformed")
 	refuse("an unknown zone", bytes.ReplaceAll(good, []byte("Paris"), []byte("Parix")), 0, 0, "zone")
 	refuse("another zone database", bytes.ReplaceAll(good, []byte("CEST"), []byte("CEDT")), 0, 0, "zone")
 
-	large := encoded(t, captured(t, fakedb.Row(make([]byte, 2*spared))))
-	refuse("over the limit", large, spared, 0, "MaxResultBytes")
-	refuse("over the budget", large, 0, spared, "MaxBufferedBytes")
+	large := encoded(t, captured(t, fakedb.Row(make([]byte, 2*smallResult))))
+	refuse("over the limit", large, smallResult, 0, "MaxResultBytes")
+	refuse("over the budget", large, 0, smallResult, "MaxBufferedBytes")
 }
 
 func allocatedBy(f func()) int64 {
@@ -264,7 +264,6 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("%d bytes were accepted", res.Size())
 			}
 			want := transcript(replayOf(res), whole)
-			walkWire(res)
 			same(t, "a second trip", transcript(must(Decode(encoded(t, res), 0, nil, nil)).Open(t.Context()), whole), want)
 			res.Release()
 		}

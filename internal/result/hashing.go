@@ -2,7 +2,6 @@ package result
 
 import (
 	"database/sql/driver"
-	"encoding/binary"
 	"hash/maphash"
 	"io"
 	"math"
@@ -31,7 +30,10 @@ func Hashing(rows driver.Rows, done func(d Digest, ok bool)) driver.Rows {
 	for i := range h.hash {
 		h.hash[i].SetSeed(seeds[i])
 	}
-	return h.exposed()
+	if inner, ok := rows.(columnScanner); ok {
+		return &scanningHash{hashingRows: h, inner: inner}
+	}
+	return h
 }
 
 type hashingRows struct {
@@ -51,7 +53,7 @@ func (h *hashingRows) Next(dest []driver.Value) error {
 	err := h.Rows.Next(dest)
 	if h.beginRow(err) {
 		for _, v := range dest {
-			h.value(v)
+			h.add(v)
 		}
 		h.endRow()
 	}
@@ -94,7 +96,7 @@ func (h *hashingRows) beginRow(err error) bool {
 	switch err {
 	case nil:
 		h.digest.Rows++
-		h.word(h.set)
+		hashBoth(h, h.set)
 	case io.EOF:
 		h.ended = true
 	default:
@@ -103,7 +105,7 @@ func (h *hashingRows) beginRow(err error) bool {
 	return err == nil && !h.spoiled
 }
 
-// endRow adds, since with xor two equal rows would cancel out.
+// endRow adds the row's hash to the sum. With xor, two equal rows would cancel out.
 func (h *hashingRows) endRow() {
 	for i := range h.hash {
 		h.digest.Sum[i] += h.hash[i].Sum64()
@@ -111,76 +113,61 @@ func (h *hashingRows) endRow() {
 	}
 }
 
-func (h *hashingRows) value(v driver.Value) {
-	for i := range h.hash {
-		maphash.WriteComparable(&h.hash[i], reflect.TypeOf(v))
-	}
-	switch v := v.(type) {
-	case nil:
-	case int64:
-		h.word(uint64(v))
-	case string:
-		h.text(v)
+// add hashes one value of the current row, with its type.
+func (h *hashingRows) add(value driver.Value) {
+	hashBoth(h, reflect.TypeOf(value))
+	switch v := value.(type) {
 	case []byte:
-		if v == nil {
-			h.word(math.MaxUint64)
-			return
-		}
-		h.word(uint64(len(v)))
+		hashBoth(h, v == nil)
 		for i := range h.hash {
-			_, _ = h.hash[i].Write(v)
+			maphash.WriteComparable(&h.hash[i], maphash.Bytes(seeds[i], v))
 		}
+	case float64:
+		hashBoth(h, math.Float64bits(v))
+	case float32:
+		hashBoth(h, math.Float32bits(v))
 	case time.Time:
 		name, offset := v.Zone()
-		h.word(uint64(v.Unix()))
-		h.word(uint64(v.Nanosecond()))
-		h.word(uint64(offset))
-		h.text(name)
+		hashBoth(h, [...]int64{v.Unix(), int64(v.Nanosecond()), int64(offset)})
+		hashBoth(h, name)
 	default:
-		_, copyable := weigh(v)
-		if _, failed := v.(cellError); failed || !copyable {
+		// A value that holds a NaN differs from itself, and its hash is random.
+		if _, ok := weigh(v); ok && v == value {
+			hashBoth(h, v)
+		} else {
 			h.spoiled = true
-			return
 		}
-		h.scalar(reflect.ValueOf(v))
 	}
 }
 
-// scalar hashes any other value that weigh accepts.
-func (h *hashingRows) scalar(v reflect.Value) {
-	switch {
-	case v.CanInt():
-		h.word(uint64(v.Int()))
-	case v.CanUint():
-		h.word(v.Uint())
-	case v.CanFloat():
-		h.word(math.Float64bits(v.Float()))
-	case v.Kind() == reflect.String:
-		h.text(v.String())
-	case v.Kind() == reflect.Bool && v.Bool():
-		h.word(1)
-	case v.Kind() == reflect.Bool:
-		h.word(0)
-	case v.Kind() == reflect.Array:
-		for i := range v.Len() {
-			h.scalar(v.Index(i))
+func hashBoth[T comparable](h *hashingRows, v T) {
+	for i := range h.hash {
+		maphash.WriteComparable(&h.hash[i], v)
+	}
+}
+
+type scanningHash struct {
+	*hashingRows
+	inner columnScanner
+	cell  any
+}
+
+// NextRow scans the row for the hash. What the caller scans would not do, since
+// two callers of one query may use different destinations, or none.
+func (h *scanningHash) NextRow() error {
+	err := h.inner.NextRow()
+	if h.beginRow(err) {
+		for i := range h.inner.Columns() {
+			if h.inner.ScanColumn(scanContext{}, i, &h.cell) != nil {
+				h.spoiled = true
+			}
+			h.add(h.cell)
 		}
-	default:
-		h.spoiled = true
+		h.endRow()
 	}
+	return err
 }
 
-func (h *hashingRows) word(n uint64) {
-	var b [8]byte
-	binary.LittleEndian.PutUint64(b[:], n)
-	for i := range h.hash {
-		_, _ = h.hash[i].Write(b[:])
-	}
-}
-
-func (h *hashingRows) text(s string) {
-	h.word(uint64(len(s)))
-	for i := range h.hash {
-		_, _ = h.hash[i].WriteString(s)
-	}
+func (h *scanningHash) ScanColumn(ctx scanContext, i int, dest any) error {
+	return h.inner.ScanColumn(ctx, i, dest)
 }

@@ -74,9 +74,9 @@ func TestDigestSaysHowFarItGoes(t *testing.T) {
 		whole, ok bool
 	}{
 		"all":                {sets(two, one), whole, 3, true, true},
-		"QueryRow":           {sets(one), reading{1, 1}, 1, false, true},
-		"the first set":      {sets(two, one), reading{math.MaxInt, 1}, 2, false, true},
-		"a set left early":   {sets(two, one), reading{2, math.MaxInt}, 3, false, true},
+		"QueryRow":           {sets(one), reading{rows: 1, sets: 1}, 1, false, true},
+		"the first set":      {sets(two, one), reading{rows: math.MaxInt, sets: 1}, 2, false, true},
+		"a set left early":   {sets(two, one), reading{rows: 2, sets: math.MaxInt}, 3, false, true},
 		"an error":           {sets(fakedb.Set{Err: errRows}), whole, 0, false, false},
 		"an error at Close":  {&fakedb.Result{CloseErr: errClose}, whole, 0, true, false},
 		"an unhashable cell": {fakedb.Row([]string{"a"}), whole, 1, true, false},

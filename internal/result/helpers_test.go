@@ -108,9 +108,12 @@ func show(v any) string {
 }
 
 // A reading says how far a caller goes.
-type reading struct{ rows, sets int }
+type reading struct {
+	rows, sets int
+	types      bool // it asks for the column types on each row
+}
 
-var whole = reading{math.MaxInt, math.MaxInt}
+var whole = reading{rows: math.MaxInt, sets: math.MaxInt}
 
 // transcript returns all that a caller of database/sql learns from rows.
 func transcript(rows driver.Rows, how reading) string {
@@ -119,13 +122,19 @@ func transcript(rows driver.Rows, how reading) string {
 		for set := 1; ; set++ {
 			names, _ := r.Columns()
 			fmt.Fprintf(&out, "columns %#v\n", names)
-			for _, c := range must(r.ColumnTypes()) {
-				length, hasLength := c.Length()
-				nullable, hasNullable := c.Nullable()
-				precision, scale, hasSize := c.DecimalSize()
-				fmt.Fprintln(&out, c.Name(), c.ScanType(), c.DatabaseTypeName(), length, hasLength, nullable, hasNullable, precision, scale, hasSize)
+			describe := func() {
+				for _, c := range must(r.ColumnTypes()) {
+					length, hasLength := c.Length()
+					nullable, hasNullable := c.Nullable()
+					precision, scale, hasSize := c.DecimalSize()
+					fmt.Fprintln(&out, c.Name(), c.ScanType(), c.DatabaseTypeName(), length, hasLength, nullable, hasNullable, precision, scale, hasSize)
+				}
 			}
+			describe()
 			for n := 0; n < how.rows && r.Next(); n++ {
+				if how.types {
+					describe()
+				}
 				dest := make([]any, len(names))
 				for i := range dest {
 					dest[i] = new(any)
@@ -186,7 +195,7 @@ func randomAnswer(rng *rand.Rand) *fakedb.Result {
 		for range rng.IntN(7) {
 			cells := make(row, len(set.Columns))
 			for i := range cells {
-				switch long := strings.Repeat(fmt.Sprint(i%10), rng.IntN(2*maxPacked)); rng.IntN(12) {
+				switch long := strings.Repeat(fmt.Sprint(i%10), rng.IntN(2*shortValue)); rng.IntN(12) {
 				case 0:
 					cells[i] = long
 				case 1:

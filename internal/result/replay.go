@@ -7,88 +7,76 @@ import (
 	"reflect"
 )
 
-var (
-	_ driver.RowsNextResultSet              = (*replay)(nil)
-	_ driver.RowsColumnTypeScanType         = (*replay)(nil)
-	_ driver.RowsColumnTypeDatabaseTypeName = (*replay)(nil)
-	_ driver.RowsColumnTypeLength           = (*replay)(nil)
-	_ driver.RowsColumnTypeNullable         = (*replay)(nil)
-	_ driver.RowsColumnTypePrecisionScale   = (*replay)(nil)
-)
+var _ driver.RowsNextResultSet = (*replay)(nil)
 
 // Open returns a replay of r, which takes over one reference and drops it when
-// closed. ctx is used only to borrow a connection for a decoded result.
+// closed. ctx ends the replay's waits, for memory or for a borrowed connection.
 func (r *Result) Open(ctx context.Context) driver.Rows {
-	return newReplay(ctx, r).exposed()
+	p := newReplay(ctx, r)
+	p.uncharged = r.widest >= smallRow
+	if r.rule == nextRule {
+		return p
+	}
+	// database/sql stops calling Next as soon as it sees ScanColumn.
+	return scanningReplay{p}
 }
 
 // A replay is one reader's place in a Result.
 type replay struct {
-	ctx     context.Context
-	res     *Result // nil once closed
-	columns []column
-	names   []string // this reader's copy, or before Columns the room for it
-	arena   *arena   // made when first needed
+	ctx   context.Context
+	res   *Result  // nil once closed
+	names []string // the reader's copy of the column names, or empty room for it
+	row   int      // how many rows of the set have been read
+	set   int32
 
-	set  int
-	cell int // index of the first cell after the current row
-	left int // rows of the set after the current one
+	// A reader of large rows is charged for its copies from its first row on.
+	uncharged, charged, seated bool
 
-	// How far the wire records have been walked.
-	wireCell, wireOffset int //nolint:unused // Go 1.27 uses it
-
-	named  bool // names is filled
-	onRow  bool
 	failed bool // the reader has been given the error that ended the rows
 }
 
-// newReplay allocates the replay and its column names together.
 func newReplay(ctx context.Context, r *Result) *replay {
-	var p *replay
-	switch width := len(r.sets[0].columns); {
-	case width <= 4:
-		both := new(struct {
-			replay
-			room [4]string
-		})
-		p, both.names = &both.replay, both.room[:0]
-	case width <= 16:
-		both := new(struct {
-			replay
-			room [16]string
-		})
-		p, both.names = &both.replay, both.room[:0]
-	case width <= 64:
-		both := new(struct {
-			replay
-			room [64]string
-		})
-		p, both.names = &both.replay, both.room[:0]
-	default:
-		p = new(replay)
+	const narrow = 4
+	if len(r.sets[0].columns) > narrow {
+		return &replay{ctx: ctx, res: r}
 	}
-	p.ctx, p.res = ctx, r
-	p.enter(0)
-	return p
+	// One allocation holds both the replay and the names of a few columns.
+	both := &struct {
+		replay
+		names [narrow]string
+	}{replay: replay{ctx: ctx, res: r}}
+	both.replay.names = both.names[:0]
+	return &both.replay
 }
 
-func (p *replay) enter(i int) {
-	s := &p.res.sets[i]
-	p.set, p.columns, p.cell, p.left, p.onRow = i, s.columns, s.start, s.rows, false
-}
+func (p *replay) current() *set { return &p.res.sets[p.set] }
 
-func (p *replay) inLastSet() bool { return p.set == len(p.res.sets)-1 }
+func (p *replay) inLastSet() bool { return int(p.set) == len(p.res.sets)-1 }
+
+// cell returns the index in the result of column i of the current row.
+func (p *replay) cell(i int) int {
+	s := p.current()
+	return s.start + (p.row-1)*len(s.columns) + i
+}
 
 // advance moves to the next row.
-func (p *replay) advance() error {
-	if p.onRow = p.left > 0; p.onRow {
-		p.left--
-		p.cell += len(p.columns)
+func (p *replay) advance() (err error) {
+	r := p.res
+	switch {
+	case r == nil:
+		return io.EOF
+	case p.row < p.current().rows:
+		if p.uncharged {
+			if p.seated, err = r.budget.admit(p.ctx, r.widest); err != nil {
+				return err
+			}
+			p.uncharged, p.charged = false, true
+		}
+		p.row++
 		return nil
-	}
-	if p.res != nil && p.inLastSet() && p.res.nextErr != nil {
+	case r.nextErr != nil && p.inLastSet():
 		p.failed = true
-		return p.res.nextErr
+		return r.nextErr
 	}
 	return io.EOF
 }
@@ -97,20 +85,12 @@ func (p *replay) Next(dest []driver.Value) error {
 	if err := p.advance(); err != nil {
 		return err
 	}
-	return copyRow(dest, p.res.cells[p.cell-len(p.columns):p.cell], p)
+	n := copy(dest, p.res.cells[p.cell(0):][:len(p.current().columns)])
+	ownBytes(dest[:n])
+	return nil
 }
 
-// box returns the reader's own copy of b, which is not nil.
-func (p *replay) box(b []byte) driver.Value {
-	if p.arena == nil {
-		p.arena = &arena{expect: p.res.copies}
-	}
-	return p.arena.box(b)
-}
-
-func (p *replay) HasNextResultSet() bool {
-	return p.res != nil && p.res.sets[p.set].more
-}
+func (p *replay) HasNextResultSet() bool { return p.res != nil && p.current().more }
 
 func (p *replay) NextResultSet() error {
 	r := p.res
@@ -118,11 +98,10 @@ func (p *replay) NextResultSet() error {
 		return io.EOF
 	}
 	if !p.inLastSet() {
-		p.enter(p.set + 1)
-		p.names, p.named = nil, false
+		p.set, p.row, p.names = p.set+1, 0, nil
 		return nil
 	}
-	p.left, p.onRow = 0, false
+	p.row = p.current().rows
 	if r.nextErr == nil && r.setErr == nil {
 		return io.EOF
 	}
@@ -138,8 +117,11 @@ func (p *replay) Close() error {
 	if r == nil {
 		return nil
 	}
-	// The caller may keep the column names, and with them this struct.
-	p.ctx, p.res, p.arena, p.left, p.onRow = nil, nil, nil, 0, false
+	// A caller that keeps the column names keeps this struct alive, but not the result.
+	p.ctx, p.res = nil, nil
+	if p.charged {
+		r.budget.leave(r.widest, p.seated)
+	}
 	r.Release()
 	if p.failed {
 		return r.closeErr
@@ -149,34 +131,48 @@ func (p *replay) Close() error {
 
 // Columns returns a copy, because database/sql hands the slice to its caller.
 func (p *replay) Columns() []string {
-	if p.columns == nil {
+	if len(p.names) > 0 || p.res == nil {
+		return p.names
+	}
+	columns := p.current().columns
+	if columns == nil {
 		return nil
 	}
-	if n := len(p.columns); !p.named {
-		if p.names == nil {
-			p.names = make([]string, n)
-		}
-		p.names, p.named = p.names[:n:n], true
-		for i := range p.names {
-			p.names[i] = p.columns[i].name
-		}
+	if p.names == nil {
+		p.names = make([]string, len(columns))
+	}
+	p.names = p.names[:len(columns):len(columns)]
+	for i := range columns {
+		p.names[i] = columns[i].name
 	}
 	return p.names
 }
 
-func (p *replay) ColumnTypeScanType(i int) reflect.Type { return p.columns[i].scanType }
+// column returns what the driver said about column i when it was on this row.
+func (p *replay) column(i int) *column {
+	if p.row > 0 {
+		if c := p.res.cellTypes.at(p.cell(i)); c != nil {
+			return c
+		}
+	}
+	return &p.current().columns[i]
+}
 
-func (p *replay) ColumnTypeDatabaseTypeName(i int) string { return p.columns[i].typeName }
+func (p *replay) ColumnTypeScanType(i int) reflect.Type { return p.column(i).scanType }
+
+func (p *replay) ColumnTypeDatabaseTypeName(i int) string { return p.column(i).typeName }
 
 func (p *replay) ColumnTypeLength(i int) (int64, bool) {
-	return p.columns[i].length, p.columns[i].hasLength
+	c := p.column(i)
+	return c.length, c.hasLength
 }
 
 func (p *replay) ColumnTypeNullable(i int) (nullable, ok bool) {
-	return p.columns[i].nullable, p.columns[i].hasNullable
+	c := p.column(i)
+	return c.nullable, c.hasNullable
 }
 
 func (p *replay) ColumnTypePrecisionScale(i int) (precision, scale int64, ok bool) {
-	c := &p.columns[i]
+	c := p.column(i)
 	return c.precision, c.scale, c.hasPrecision
 }

@@ -5,14 +5,18 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
@@ -34,9 +38,9 @@ func TestSameAsTheDriver(t *testing.T) {
 		case 3:
 			flavor = fakedb.Old
 		case 4:
-			how = reading{rng.IntN(4), math.MaxInt}
+			how = reading{rows: rng.IntN(4), sets: math.MaxInt}
 		case 5:
-			how = reading{rng.IntN(8), 1 + rng.IntN(2)}
+			how = reading{rows: rng.IntN(8), sets: 1 + rng.IntN(2)}
 		}
 		_, rows := live(t, flavor, answer)
 		want := transcript(rows, how)
@@ -160,7 +164,7 @@ func TestCaptureEndsWithItsContext(t *testing.T) {
 
 func aliasable() *fakedb.Result {
 	return repeated(80, func(i int) row {
-		return row{[]byte(fmt.Sprint("a", i)), []byte("b"), bytes.Repeat([]byte("c"), maxPacked+i%2)}
+		return row{[]byte(fmt.Sprint("a", i)), []byte("b"), bytes.Repeat([]byte("c"), shortValue+i%2)}
 	})
 }
 
@@ -250,12 +254,87 @@ func TestReplayAllocations(t *testing.T) {
 		})
 	}
 	for _, n := range []int{1, 1000} {
-		if got := count(n, int64(1000), strings.Repeat("x", 999), 1.5, noon, nil); got > 1 {
+		if got := count(n, int64(1000), strings.Repeat("x", 999), 1.5, noon); got > 1 {
 			t.Errorf("%d rows: %v allocations", n, got)
 		}
-		// Each reader gets its own bytes, in the chunks of an arena.
-		if got := count(n, []byte("some bytes")); got > float64(3+n/64) {
+		// A row's bytes take one allocation, and each of its []byte values another.
+		if got := count(n, []byte("some"), []byte("bytes")); got > float64(1+3*n) {
 			t.Errorf("%d rows of bytes: %v allocations", n, got)
 		}
+	}
+}
+
+// dynamicRows describe a column by its value in the current row, as SQLite does.
+type dynamicRows struct {
+	bare.Rows
+	row row
+}
+
+func (r *dynamicRows) Next(dest []driver.Value) error {
+	err := r.Rows.Next(dest)
+	if err == nil {
+		r.row = slices.Clone(dest)
+	}
+	return err
+}
+
+func (r *dynamicRows) NextResultSet() error {
+	r.row = nil
+	return r.Rows.NextResultSet()
+}
+
+func (r *dynamicRows) ColumnTypeScanType(i int) reflect.Type {
+	if r.row == nil {
+		return r.Rows.ColumnTypeScanType(i)
+	}
+	return reflect.TypeOf(r.row[i])
+}
+
+func TestTypesThatFollowTheRow(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 4))
+	how := reading{rows: math.MaxInt, sets: math.MaxInt, types: true}
+	for i := range 60 {
+		answer := randomAnswer(rng)
+		open := func() driver.Rows {
+			_, rows := live(t, fakedb.Full, answer)
+			return &dynamicRows{Rows: bare.Rows{Rows: rows}}
+		}
+		want := transcript(open(), how)
+		res, stream := Capture(t.Context(), nil, nil, open(), 256<<rng.IntN(12), nil)
+		if stream != nil {
+			same(t, fmt.Sprint("stream ", i), transcript(stream.Rows(), how), want)
+			continue
+		}
+		same(t, fmt.Sprint("replay ", i), transcript(replayOf(res), how), want)
+		if data, ok := res.Encode(); ok {
+			same(t, fmt.Sprint("decoded result ", i), transcript(replayOf(must(Decode(data, 0, nil, nil))), how), want)
+		}
+	}
+}
+
+func BenchmarkReplayOneRow(b *testing.B) {
+	for _, c := range []struct {
+		name  string
+		cells row
+	}{
+		{"1 column", row{int64(1000)}},
+		{"4 columns", row{int64(1000), "name", 1.5, noon}},
+		{"8 columns", row{int64(1000), "name", 1.5, noon, int64(1000), "name", true, nil}},
+		{"4 columns, 1 of bytes", row{int64(1000), []byte("some bytes"), 1.5, noon}},
+		{"4 columns, 3 of bytes", row{int64(1000), []byte("some bytes"), []byte("name"), []byte("1.50")}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			res, _ := tryCapture(b, fakedb.Row(c.cells...), 0, new(Budget))
+			res.Release() // as when it is kept
+			dest := make(row, len(c.cells))
+			b.ReportAllocs()
+			for b.Loop() {
+				rows := replayOf(res)
+				rows.Columns()
+				if err := errors.Join(rows.Next(dest), rows.Close()); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

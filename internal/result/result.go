@@ -15,21 +15,27 @@ import (
 // against its Budget: a Result with none stays valid and can be shared again.
 type Result struct {
 	sets  []set
-	cells []driver.Value // set after set, row after row; boxed once for all readers
+	cells []driver.Value // set after set and row after row
+
+	// cellTypes holds, by cell, what the driver said about a column on that row if
+	// it differs from what it said before the first row.
+	cellTypes sparse[*column]
 
 	// At most one of nextErr and setErr is set, and it ends the last set.
 	nextErr  error // from Next
 	setErr   error // from NextResultSet
 	closeErr error
 
-	copies   demand // what one reader's arena has to provide
-	scanning scanning
+	rule    rule
+	fromPgx bool     // in any version of Go
+	pgx     *pgxRows // only under pgxRule
 
 	size   int64
+	widest int64 // the most bytes of text and blobs in one row
 	budget *Budget
 	refs   atomic.Int64
 
-	// Room that spares a point read two allocations.
+	// sets and cells start in these, which saves a point read two allocations.
 	firstSet   [1]set
 	firstCells [4]driver.Value
 }
@@ -64,7 +70,7 @@ func (r *Result) Err() error {
 // Size estimates the bytes of heap that r keeps alive.
 func (r *Result) Size() int64 { return r.size }
 
-// Share adds n references. The budget never refuses them: the memory is
+// Share adds n references. The budget never refuses them, because the memory is
 // already in use.
 func (r *Result) Share(n int) {
 	if n > 0 && r.refs.Add(int64(n)) == int64(n) {

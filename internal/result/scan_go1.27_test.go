@@ -13,21 +13,6 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
-// walkWire looks up the wire record of each cell, as a scan by pgx would.
-func walkWire(res *Result) {
-	if res.scanning.rule != pgxRule {
-		return
-	}
-	p := newReplay(context.Background(), res)
-	for more := true; more; more = p.NextResultSet() == nil {
-		for p.advance() == nil {
-			for i := range p.columns {
-				p.wire(p.cell - 1 - i)
-			}
-		}
-	}
-}
-
 var errCell = errors.New("bad cell")
 
 // foreignRows scan by a rule of their own: they fill a *[]string, and fail on
@@ -56,38 +41,25 @@ func (r *foreignRows) ScanColumn(ctx driver.ScanContext, i int, dest any) error 
 	return sql.ConvertAssign(ctx, dest, r.row[i])
 }
 
-func TestForeignScanner(t *testing.T) {
-	answer := fakedb.Row(portable()...)
-	res, _ := Capture(t.Context(), nil, nil, foreign(t, answer), 0, nil)
-	want := transcript(foreign(t, answer), whole)
-	same(t, "the replay", transcript(replayOf(res), whole), want)
-	same(t, "the decoded result", transcript(must(Decode(encoded(t, res), 0, nil, nil)).Open(t.Context()), whole), want)
-
-	res, _ = Capture(t.Context(), nil, nil, foreign(t, fakedb.Row("a b")), 0, nil)
-	through(replayOf(res), func(r *sql.Rows) {
-		r.Next()
-		if err := r.Scan(new([]string)); err == nil || !strings.Contains(err.Error(), "Bypass") {
-			t.Errorf("a destination that only the driver knows: %v", err)
+func TestUnknownScannerIsNotReplayed(t *testing.T) {
+	rows := foreign(t, fakedb.Row("a b"))
+	var budget Budget
+	_, stream := Capture(t.Context(), nil, nil, rows, 0, &budget)
+	if stream == nil || stream.Cause != Uncopyable || budget.Used() != 0 {
+		t.Fatalf("stream %+v, with %d bytes charged", stream, budget.Used())
+	}
+	through(stream.Rows(), func(r *sql.Rows) {
+		var list []string
+		if r.Next(); r.Scan(&list) != nil || len(list) != 2 {
+			t.Errorf("a destination that only the driver knows got %q", list)
 		}
 	})
 }
 
-// Another destination might have succeeded, so the row has to stay live.
-func TestForeignCellErrorStreams(t *testing.T) {
-	answer := fakedb.Table([]string{"a"}, row{"good"}, row{"bad"}, row{"fine"})
-	_, stream := Capture(t.Context(), nil, nil, foreign(t, answer), 0, nil)
-	if stream == nil || stream.Cause != Uncopyable {
-		t.Fatalf("stream %+v", stream)
-	}
-	same(t, "the stream", transcript(stream.Rows(), whole), transcript(foreign(t, answer), whole))
-}
-
 func TestScanningReadersDoNotAlias(t *testing.T) {
-	for _, rule := range []rule{convertRule, pgxRule, foreignRule} {
-		res := captured(t, aliasable())
-		res.scanning.rule = rule
-		checkNoAliasing(t, res)
-	}
+	res := captured(t, aliasable())
+	res.rule = convertRule
+	checkNoAliasing(t, res)
 }
 
 func TestHashingKeepsTheScanner(t *testing.T) {

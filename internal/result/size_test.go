@@ -32,7 +32,7 @@ func TestSizeIsNearTheHeap(t *testing.T) {
 		"times":         {20_000, func(i int) row { return row{time.Unix(int64(i), 0)} }},
 		"short strings": {20_000, func(i int) row { return row{strings.Repeat("x", 2+i%40)} }},
 		"long strings":  {100, func(i int) row { return row{strings.Repeat("x", 500*i)} }},
-		"short bytes":   {10_000, func(i int) row { return row{make([]byte, i%maxPacked)} }},
+		"short bytes":   {10_000, func(i int) row { return row{make([]byte, i%shortValue)} }},
 		"long bytes":    {100, func(i int) row { return row{make([]byte, 500*i)} }},
 	} {
 		answer := fakedb.Row(c.make(0)...)

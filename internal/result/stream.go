@@ -3,7 +3,6 @@ package result
 import (
 	"context"
 	"database/sql/driver"
-	"reflect"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/bare"
 )
@@ -14,14 +13,14 @@ type Cause uint8
 const (
 	TooLarge   Cause = iota + 1 // they outgrew the limit for one result
 	OverBudget                  // the Budget had no room
-	Uncopyable                  // they held a value that cannot be copied
+	Uncopyable                  // a replay could not give their values as the driver does
 )
 
-// A Stream is a capture that gave up halfway. It can serve one reader.
+// A Stream is a capture that gave up. It can serve one reader.
 type Stream struct {
 	Cause Cause
 
-	buffered *Result // its last set goes on in live
+	buffered *Result // its last set goes on in live; nil if nothing was read
 	live     driver.Rows
 	held     bool           // live is on a row that buffered lacks
 	row      []driver.Value // that row, still in the driver's memory
@@ -31,43 +30,31 @@ type Stream struct {
 // once, and close the rows even if nobody reads them: that frees the budget
 // and closes the live rows.
 func (s *Stream) Rows() driver.Rows {
-	r := &streamRows{
-		live:   bare.Rows{Rows: s.live},
-		buffer: newReplay(context.Background(), s.buffered),
-		held:   s.held,
-		row:    s.row,
+	if s.buffered == nil {
+		return s.live
 	}
-	// The caller may keep s for as long as the rows last.
-	s.buffered, s.row = nil, nil
-	return r.exposed()
+	buffer := newReplay(context.Background(), s.buffered)
+	r := &streamRows{describedRows: buffer, buffer: buffer, live: bare.Rows{Rows: s.live}, held: s.held, row: s.row}
+	s.buffered, s.row = nil, nil // the caller may keep s for as long as the rows last
+	if live, ok := s.live.(columnScanner); ok {
+		return scanningStream{r, live}
+	}
+	return r
 }
 
 type streamRows struct {
-	live   bare.Rows
-	buffer *replay // nil once passed
-	held   bool
-	row    []driver.Value
+	describedRows         // buffer, and then live
+	buffer        *replay // nil once the reader has passed it
+	live          bare.Rows
+	held          bool
+	row           []driver.Value
 }
-
-// describer is the part of the rows that tells about columns.
-type describer interface {
-	driver.RowsColumnTypeScanType
-	driver.RowsColumnTypeDatabaseTypeName
-	driver.RowsColumnTypeLength
-	driver.RowsColumnTypeNullable
-	driver.RowsColumnTypePrecisionScale
-}
-
-var (
-	_ describer                = (*streamRows)(nil)
-	_ driver.RowsNextResultSet = (*streamRows)(nil)
-)
 
 // inBuffer reports whether the buffer has the answer to the next Next, and
 // frees it if not.
 func (r *streamRows) inBuffer() bool {
-	if r.buffer != nil && r.buffer.left == 0 && r.buffer.inLastSet() {
-		r.free()
+	if b := r.buffer; b != nil && b.inLastSet() && b.row == b.current().rows {
+		r.freeBuffer()
 	}
 	return r.buffer != nil
 }
@@ -75,10 +62,10 @@ func (r *streamRows) inBuffer() bool {
 // inEarlierSet reports whether the live rows have left the reader's set.
 func (r *streamRows) inEarlierSet() bool { return r.buffer != nil && !r.buffer.inLastSet() }
 
-func (r *streamRows) free() {
+func (r *streamRows) freeBuffer() {
 	if r.buffer != nil {
 		_ = r.buffer.Close() // a buffer holds no error
-		r.buffer = nil
+		r.buffer, r.describedRows = nil, &r.live
 	}
 }
 
@@ -94,55 +81,48 @@ func (r *streamRows) Next(dest []driver.Value) error {
 		return r.buffer.Next(dest)
 	}
 	if row, ok := r.takeHeld(); ok {
-		return copyRow(dest, row, nil)
+		copy(dest, row)
+		return nil
 	}
 	return r.live.Next(dest)
 }
 
-func (r *streamRows) HasNextResultSet() bool {
-	return r.inEarlierSet() || r.live.HasNextResultSet()
-}
+func (r *streamRows) HasNextResultSet() bool { return r.inEarlierSet() || r.live.HasNextResultSet() }
 
 func (r *streamRows) NextResultSet() error {
 	if r.inEarlierSet() {
 		return r.buffer.NextResultSet()
 	}
-	r.free()
+	r.freeBuffer()
 	r.takeHeld()
 	return r.live.NextResultSet()
 }
 
 func (r *streamRows) Close() error {
-	r.free()
+	r.freeBuffer()
 	r.takeHeld()
 	return r.live.Close()
 }
 
-func (r *streamRows) current() describer {
-	if r.buffer != nil {
-		return r.buffer
+// A scanningStream is a stream whose live rows fill the Scan destinations.
+type scanningStream struct {
+	*streamRows
+	scanner columnScanner
+}
+
+func (r scanningStream) NextRow() error {
+	if r.inBuffer() {
+		return r.buffer.advance()
 	}
-	return &r.live
+	if _, ok := r.takeHeld(); ok {
+		return nil // the live rows are still on it
+	}
+	return r.scanner.NextRow()
 }
 
-func (r *streamRows) Columns() []string { return r.current().Columns() }
-
-func (r *streamRows) ColumnTypeScanType(i int) reflect.Type {
-	return r.current().ColumnTypeScanType(i)
-}
-
-func (r *streamRows) ColumnTypeDatabaseTypeName(i int) string {
-	return r.current().ColumnTypeDatabaseTypeName(i)
-}
-
-func (r *streamRows) ColumnTypeLength(i int) (int64, bool) {
-	return r.current().ColumnTypeLength(i)
-}
-
-func (r *streamRows) ColumnTypeNullable(i int) (nullable, ok bool) {
-	return r.current().ColumnTypeNullable(i)
-}
-
-func (r *streamRows) ColumnTypePrecisionScale(i int) (precision, scale int64, ok bool) {
-	return r.current().ColumnTypePrecisionScale(i)
+func (r scanningStream) ScanColumn(ctx scanContext, i int, dest any) error {
+	if r.buffer != nil {
+		return scanningReplay{r.buffer}.ScanColumn(ctx, i, dest)
+	}
+	return r.scanner.ScanColumn(ctx, i, dest)
 }

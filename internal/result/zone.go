@@ -3,6 +3,7 @@ package result
 import (
 	"errors"
 	"math"
+	"path"
 	"reflect"
 	"sync"
 	"time"
@@ -33,9 +34,8 @@ const (
 )
 
 const (
-	maxNamedZones = 32   // in one result; each can cost the receiver a file read
-	maxLoaded     = 1024 // in the process
-	zoneSize      = 320  // about the heap of a fixed zone and its table entry
+	maxNamedZones = 32  // in one result; each can cost the receiver a file read
+	zoneSize      = 320 // about the heap of a fixed zone and its table entry
 )
 
 var errZone = errors.New("a time in the result would have another zone in this process")
@@ -90,7 +90,7 @@ func (e *encoder) time(t time.Time, c *column) bool {
 
 func (e *encoder) zoneOf(t time.Time, c *column) (z zone, ok bool) {
 	loc := t.Location()
-	if loc == time.Local && e.pgx && c.typeName == "TIMESTAMPTZ" {
+	if loc == time.Local && e.res.fromPgx && c.typeName == "TIMESTAMPTZ" {
 		return zone{kind: anyLocal}, true
 	}
 	if loc == time.UTC {
@@ -107,7 +107,7 @@ func (e *encoder) zoneOf(t time.Time, c *column) (z zone, ok bool) {
 		return z, named != nil && z.describes(t.In(named))
 	}
 	e.lastFixed, z.kind = loc, fixedZone
-	if !e.pgx && !z.parsesAsLocal(t) {
+	if !e.res.fromPgx && !z.parsesAsLocal(t) {
 		z.kind = fixedNotLocal
 	}
 	return z, true
@@ -140,7 +140,7 @@ func (d *decoder) zone() (z foundZone) {
 	z.kind = zoneKind(d.uint(uint64(zoneKinds - 1)))
 	z.location, z.abbreviation = d.text(), d.text()
 	z.offset = int(d.int(math.MinInt32, math.MaxInt32))
-	d.loose += zoneSize + int64(len(z.location)+len(z.abbreviation))
+	d.heap += zoneSize + int64(len(z.location)+len(z.abbreviation))
 	if !d.room(0) {
 		return z
 	}
@@ -161,29 +161,22 @@ func (d *decoder) zone() (z foundZone) {
 	return z
 }
 
-var loaded struct {
-	sync.Mutex
-	byName map[string]*time.Location
-}
+// locations maps a name to its *time.Location, because time.LoadLocation reads a
+// file on each call. The zone database bounds its size.
+var locations sync.Map
 
 // loadLocation returns the zone database's location of that name, or nil.
-// time.LoadLocation reads a file on each call.
 func loadLocation(name string) *time.Location {
-	loaded.Lock()
-	loc, ok := loaded.byName[name]
-	loaded.Unlock()
-	if ok || len(name) > 255 {
-		return loc
+	if loc, ok := locations.Load(name); ok {
+		return loc.(*time.Location)
+	}
+	if name == "UTC" || name == "Local" || name != path.Clean(name) {
+		return nil // LoadLocation accepts these, but they do not name a zone file
 	}
 	loc, err := time.LoadLocation(name)
-	if err != nil || name == "" || name == "UTC" || name == "Local" { // look-alikes of the other kinds
+	if err != nil {
 		return nil
 	}
-	loaded.Lock()
-	defer loaded.Unlock()
-	if loaded.byName == nil || len(loaded.byName) >= maxLoaded {
-		loaded.byName = map[string]*time.Location{}
-	}
-	loaded.byName[name] = loc
+	locations.Store(name, loc)
 	return loc
 }

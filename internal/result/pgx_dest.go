@@ -1,4 +1,4 @@
-package pgxscan
+package result
 
 import (
 	"database/sql"
@@ -7,27 +7,27 @@ import (
 	"time"
 )
 
-// verdicts maps a destination's type to Plain's answer. The program's types
-// bound its size.
-var verdicts sync.Map
+// plainTypes maps a destination's type to plainDest's answer. The program's
+// types bound its size.
+var plainTypes sync.Map
 
-// Plain reports whether pgx leaves dest, which is not nil, to database/sql's
-// conversions. It decodes every other destination itself.
-func Plain(dest any) bool {
+// plainDest reports whether pgx leaves dest, which is not nil, to the conversions
+// of database/sql. It decodes into every other destination with its type map.
+func plainDest(dest any) bool {
 	switch dest.(type) {
 	case *string, *int64, *int, *int32, *float64, *bool, *[]byte, *time.Time, *any, sql.Scanner:
 		return true
 	}
 	t := reflect.TypeOf(dest)
-	verdict, ok := verdicts.Load(t)
+	verdict, ok := plainTypes.Load(t)
 	if !ok {
-		verdict = plain(t)
-		verdicts.Store(t, verdict)
+		verdict = plainType(t)
+		plainTypes.Store(t, verdict)
 	}
 	return verdict.(bool)
 }
 
-func plain(t reflect.Type) bool {
+func plainType(t reflect.Type) bool {
 	// A pointer type can point to itself.
 	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
 		seen[t] = true
@@ -50,21 +50,15 @@ func plain(t reflect.Type) bool {
 
 // decodesItself reports whether t is a pgtype.BytesScanner or ArraySetter.
 func decodesItself(t reflect.Type) bool {
-	type bytesScanner interface{ ScanBytes([]byte) error }
-	type indexScanner interface {
-		ScanIndex(int) any
-		ScanIndexType() any
-	}
-	if t.Implements(reflect.TypeFor[bytesScanner]()) {
+	if t.Implements(reflect.TypeFor[interface{ ScanBytes([]byte) error }]()) {
 		return true
 	}
-	if !t.Implements(reflect.TypeFor[indexScanner]()) {
-		return false
-	}
 	m, ok := t.MethodByName("SetDimensions")
-	if !ok || m.Type.NumIn() == 0 {
+	if !ok || m.Type.NumIn() != 2 || m.Type.In(1).Kind() != reflect.Slice || m.Type.In(1).Elem().PkgPath() != pgtypePath {
 		return false
 	}
-	dimensions := m.Type.In(m.Type.NumIn() - 1)
-	return dimensions.Kind() == reflect.Slice && dimensions.Elem().PkgPath() == pgtypePath
+	return t.Implements(reflect.TypeFor[interface {
+		ScanIndex(int) any
+		ScanIndexType() any
+	}]())
 }

@@ -1,4 +1,4 @@
-package pgxscan_test
+package values_test
 
 import (
 	"bytes"
@@ -99,6 +99,9 @@ type (
 	nativeBool  struct{ V pgtype.Bool }
 	nativeDate  struct{ V pgtype.Date }
 	nativeTime  struct{ V pgtype.Timestamptz }
+	nativeText  struct{ V pgtype.Text }
+	nativeStamp struct{ V pgtype.Timestamp }
+	nativeOID   struct{ V pgtype.Uint32 }
 	refusing    struct{}
 	spoiler     []byte // overwrites the bytes that it is lent
 )
@@ -108,6 +111,9 @@ func (n *nativeFloat) ScanFloat64(v pgtype.Float8) error         { n.V = v; retu
 func (n *nativeBool) ScanBool(v pgtype.Bool) error               { n.V = v; return nil }
 func (n *nativeDate) ScanDate(v pgtype.Date) error               { n.V = v; return nil }
 func (n *nativeTime) ScanTimestamptz(v pgtype.Timestamptz) error { n.V = v; return nil }
+func (n *nativeText) ScanText(v pgtype.Text) error               { n.V = v; return nil }
+func (n *nativeStamp) ScanTimestamp(v pgtype.Timestamp) error    { n.V = v; return nil }
+func (n *nativeOID) ScanUint32(v pgtype.Uint32) error            { n.V = v; return nil }
 func (*refusing) ScanText(pgtype.Text) error                     { return errors.New("refused") }
 
 func (s *spoiler) ScanBytes(b []byte) error {
@@ -123,6 +129,7 @@ var everywhere = []reflect.Type{
 	to[any](), to[string](), to[*string](), to[[]byte](), to[sql.RawBytes](), to[blob](), to[int64](), to[float32](),
 	to[time.Time](), to[sql.NullString](), to[[]string](), to[[]any](), to[map[string]any](), to[spoiler](),
 	to[pgtype.FlatArray[byte]](), to[pgtype.PreallocBytes](), to[pgtype.UndecodedBytes](), to[chan int](), to[uintptr](),
+	to[nativeText](),
 }
 
 // cases has expressions, and for each the destinations that bare pgx accepts
@@ -133,7 +140,19 @@ var cases = []struct {
 }{
 	{`n::int2`, []reflect.Type{to[int8](), to[nativeInt](), to[pgtype.Int2]()}},
 	{`n::int8 << 40`, []reflect.Type{to[nativeInt](), to[*nativeInt](), to[boxed](), to[time.Duration]()}},
-	{`n::oid`, []reflect.Type{to[uint32]()}},
+	{`(-n)::int2`, []reflect.Type{to[nativeInt]()}},
+	{`-n`, []reflect.Type{to[nativeInt]()}},
+	{`(4294967295 - n)::oid`, []reflect.Type{to[uint32](), to[nativeOID]()}},
+	{`'7'::xid`, []reflect.Type{to[nativeOID]()}},
+	{`-1e100::float8`, []reflect.Type{to[nativeFloat]()}},
+	{`'-Infinity'::float4`, []reflect.Type{to[nativeFloat]()}},
+	{`date '0044-03-15 BC' + n`, []reflect.Type{to[nativeDate]()}},
+	{`date '-infinity'`, []reflect.Type{to[nativeDate]()}},
+	{`date 'infinity'`, []reflect.Type{to[nativeDate]()}},
+	{`timestamp '1969-12-31 23:59:59.000001'`, []reflect.Type{to[nativeStamp]()}},
+	{`timestamp '-infinity'`, []reflect.Type{to[nativeStamp]()}},
+	{`timestamptz '1900-01-01 00:00:00.5+02'`, []reflect.Type{to[nativeTime]()}},
+	{`NULL::person`, []reflect.Type{to[*person]()}},
 	{`0.1::float4`, []reflect.Type{to[float64](), to[nativeFloat]()}},
 	{`n / 7.0::float8`, []reflect.Type{to[nativeFloat]()}},
 	{`1.50::numeric(5,2)`, []reflect.Type{to[pgtype.Numeric](), to[nativeFloat]()}},

@@ -1,13 +1,17 @@
-package pgxscan_test
+// Package values_test compares what callers scan from shared rows with what the bare drivers give.
+package values_test
 
 import (
 	"bytes"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"os"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -38,14 +42,23 @@ func must[T any](v T, err error) T {
 type target struct {
 	config  *pgx.ConnConfig
 	options []stdlib.OptionOpenDB
+	wrap    func(driver.Connector) driver.Connector // goes between sqlcollapse and pgx
 }
 
 func newTarget(t *testing.T, options ...stdlib.OptionOpenDB) target {
-	return target{must(pgx.ParseConfig(testserver.Postgres(t))), options}
+	return target{config: must(pgx.ParseConfig(testserver.Postgres(t))), options: options}
+}
+
+func (to target) connector() driver.Connector {
+	c := stdlib.GetConnector(*to.config, to.options...)
+	if to.wrap != nil {
+		return to.wrap(c)
+	}
+	return c
 }
 
 func (to target) bare(t *testing.T) *sql.DB {
-	db := stdlib.OpenDB(*to.config, to.options...)
+	db := sql.OpenDB(to.connector())
 	t.Cleanup(func() { db.Close() })
 	return db
 }
@@ -58,7 +71,7 @@ func (to target) wrapped(t *testing.T, cfg sqlcollapse.Config) (*sql.DB, *sqlcol
 			*into = e
 		}
 	}
-	c := must(sqlcollapse.NewConnector(stdlib.GetConnector(*to.config, to.options...), cfg))
+	c := must(sqlcollapse.NewConnector(to.connector(), cfg))
 	db := sql.OpenDB(c)
 	t.Cleanup(func() { db.Close() })
 	return db, c
@@ -71,6 +84,14 @@ type probe struct {
 	query string
 	dests []reflect.Type
 	want  []scanned
+}
+
+// runsAlone reports whether the probe reads an array, row or range of a type that pgx does not know.
+func (p *probe) runsAlone() bool {
+	column := p.want[0].value.(sql.ColumnType)
+	_, err := strconv.Atoi(column.DatabaseTypeName())
+	scalar := strings.Contains(p.query, `::"Mood" AS`) || strings.Contains(p.query, "NULL::person")
+	return native && err == nil && !scalar
 }
 
 // scanned is one thing that a caller saw.
@@ -189,13 +210,24 @@ func TestSameAsBarePgx(t *testing.T) {
 }
 
 func compare(t *testing.T, pg target, probes []*probe) {
+	shared := slices.DeleteFunc(slices.Clone(probes), (*probe).runsAlone)
 	each := func(ctx context.Context, t *testing.T, db *sql.DB, want sqlcollapse.Outcome, why sqlcollapse.Reason) {
-		for _, p := range probes {
+		for _, p := range shared {
 			if e := p.check(ctx, t, db); e.Outcome != want || e.Reason != why {
 				t.Errorf("%s: %s for reason %q, want %s for %q", p.query, e.Outcome, e.Reason, want, why)
 			}
 		}
 	}
+	t.Run("types unknown to pgx", func(t *testing.T) {
+		db, _ := pg.wrapped(t, sqlcollapse.Config{})
+		for _, p := range probes {
+			if p.runsAlone() {
+				if e := p.check(t.Context(), t, db); e.Reason != sqlcollapse.ReasonUncopyable {
+					t.Errorf("%s: %s for reason %q", p.query, e.Outcome, e.Reason)
+				}
+			}
+		}
+	})
 	t.Run("alone", func(t *testing.T) {
 		db, _ := pg.wrapped(t, sqlcollapse.Config{})
 		each(sqlcollapse.Bypass(t.Context()), t, db, sqlcollapse.OutcomeBypassed, sqlcollapse.ReasonBypass)
@@ -218,9 +250,9 @@ func compare(t *testing.T, pg target, probes []*probe) {
 	})
 	t.Run("waiters", func(t *testing.T) {
 		db, c := pg.wrapped(t, sqlcollapse.Config{})
-		together(t, db, c, probes)
-		if s := c.Stats(); s.Executions != int64(len(probes)) || s.Shared != int64((callers-1)*len(probes)) {
-			t.Errorf("%d queries: %+v", len(probes), s)
+		together(t, db, c, shared)
+		if s := c.Stats(); s.Executions != int64(len(shared)) || s.Shared != int64((callers-1)*len(shared)) {
+			t.Errorf("%d queries: %+v", len(shared), s)
 		}
 	})
 	t.Run("another process", func(t *testing.T) {
