@@ -12,7 +12,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
 var (
@@ -28,7 +28,7 @@ type Connector struct {
 	pool    *connpool.Pool
 	driver  *wrapper
 	dialect Dialect
-	budget  result.Budget
+	budget  sqlrows.Budget
 
 	sawIsValid atomic.Bool // no wrapper above hides it
 
@@ -56,6 +56,7 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 	c := &Connector{driver: w, dialect: cfg.Dialect}
 	c.inner, _ = inner.(io.Closer)
 	c.budget.Max = cfg.MaxBufferedBytes
+	c.budget.SetPoolSize(cfg.Pool.MaxOpen)
 
 	b := &backend{connector: c, maxResultBytes: cfg.MaxResultBytes}
 	c.engine = engine.New[driver.Rows](engineConfig, b)

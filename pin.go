@@ -7,7 +7,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -120,7 +120,7 @@ func (p *pin) discardUnless(returned *bool) {
 func (p *pin) close(broken bool) (valid bool) {
 	p.shelveStmts()
 	if p.raw {
-		p.conn().Cache = result.ConnCache{} // it may have been given new types
+		p.conn().Cache = sqlrows.ConnCache{} // it may have been given new types
 	}
 	if broken {
 		p.lease.Discard()

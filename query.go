@@ -8,7 +8,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -198,7 +198,7 @@ func (q *query) Capture(ctx context.Context, rows driver.Rows) (_ engine.Result[
 	cn, c, p := q.conn, q.conn.connector, q.conn.pin
 	returned := false
 	defer cn.discardUnless(&returned)
-	res, stream := result.Capture(ctx, p.conn().Inner, &p.conn().Cache, rows, c.backend.maxResultBytes, &c.budget)
+	res, stream := sqlrows.Capture(ctx, p.conn().Inner, &p.conn().Cache, rows, c.backend.maxResultBytes, &c.budget)
 	if stream != nil {
 		returned = true
 		return nil, driverutil.AfterClose(stream.Rows(), cn.done), streamReasons[stream.Cause]
@@ -231,8 +231,8 @@ func (q *query) AfterClose(rows driver.Rows, done func()) driver.Rows {
 	})
 }
 
-var streamReasons = map[result.Cause]Reason{
-	result.TooLarge:   ReasonOversize,
-	result.OverBudget: ReasonBufferFull,
-	result.Uncopyable: ReasonUncopyable,
+var streamReasons = map[sqlrows.Cause]Reason{
+	sqlrows.TooLarge:   ReasonOversize,
+	sqlrows.OverBudget: ReasonBufferFull,
+	sqlrows.Uncopyable: ReasonUncopyable,
 }

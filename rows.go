@@ -8,7 +8,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
 var _ engine.Backend[driver.Rows] = (*backend)(nil)
@@ -21,7 +21,7 @@ type backend struct {
 }
 
 func (*backend) Digesting(rows driver.Rows, done func(engine.Digest, bool)) driver.Rows {
-	return result.Hashing(rows, func(d result.Digest, ok bool) { done(engine.Digest(d), ok) })
+	return sqlrows.Hashing(rows, func(d sqlrows.Digest, ok bool) { done(engine.Digest(d), ok) })
 }
 
 func (*backend) Discard(rows driver.Rows) {
@@ -31,14 +31,14 @@ func (*backend) Discard(rows driver.Rows) {
 
 // AppendFlavor names the driver and the kind of Go, since each can give one query's values other types.
 func (b *backend) AppendFlavor(dst []byte) []byte {
-	for _, part := range [...]string{driverutil.TypeName(b.connector.driver.inner), result.Flavor} {
+	for _, part := range [...]string{driverutil.TypeName(b.connector.driver.inner), sqlrows.Flavor} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(part))), part...)
 	}
 	return dst
 }
 
 func (b *backend) Decode(data []byte) (engine.Result[driver.Rows], error) {
-	res, err := result.Decode(data, b.maxResultBytes, &b.connector.budget, b.borrow)
+	res, err := sqlrows.Decode(data, b.maxResultBytes, &b.connector.budget, b.borrow)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (b *backend) Decode(data []byte) (engine.Result[driver.Rows], error) {
 }
 
 // borrow lends a real connection to a result from another process, which may need the driver's types.
-func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *result.ConnCache)) error {
+func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *sqlrows.ConnCache)) error {
 	return b.lend(ctx, ctx, connpool.Ticket{}, func(c *connpool.Conn) { use(c.Inner, &c.Cache) })
 }
 

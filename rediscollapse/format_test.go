@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
 // golden is testdata/format1.json. If it stops matching, processes of two releases stop sharing: make a new
@@ -61,8 +61,8 @@ func TestGolden(t *testing.T) {
 
 // The golden entry answers its query from a real server, which pins the key's derivation and the scripts too.
 func TestGoldenEntryAnswersItsQuery(t *testing.T) {
-	if result.Flavor != "next" {
-		t.Skipf("the golden key is that of Go before 1.27, not of %q", result.Flavor)
+	if sqlrows.Flavor != "next" {
+		t.Skipf("the golden key is that of Go before 1.27, not of %q", sqlrows.Flavor)
 	}
 	onEachServer(t, func(t *testing.T, r *rig) {
 		g, _, _ := readGolden(t)

@@ -6,13 +6,13 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
-	"github.com/sqlcollapse/sqlcollapse/internal/result"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
 // A Conn is a real connection. Only the holder of its lease may use it.
 type Conn struct {
 	Inner   driver.Conn
-	Cache   result.ConnCache
+	Cache   sqlrows.ConnCache
 	Session Session
 	Tagged  cache.Set // by writes that have not committed
 
