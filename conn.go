@@ -54,7 +54,7 @@ func (cn *conn) standIn() *conn {
 func (cn *conn) pinned() bool { return cn.pin != nil && cn.pin.lease.Held() }
 
 // use runs op on the pinned connection, which it leases if there is none.
-func (cn *conn) use(ctx context.Context, x engine.Execution, prepares bool, op func(*pin) error) (noConn bool, err error) {
+func (cn *conn) use(ctx context.Context, x engine.Execution, why purpose, op func(*pin) error) (noConn bool, err error) {
 	if cn.broken {
 		return true, driver.ErrBadConn
 	}
@@ -64,10 +64,10 @@ func (cn *conn) use(ctx context.Context, x engine.Execution, prepares bool, op f
 	if cn.pinned() {
 		return false, op(cn.pin)
 	}
-	return cn.lease(ctx, x, prepares, op)
+	return cn.lease(ctx, x, why, op)
 }
 
-func (cn *conn) lease(ctx context.Context, x engine.Execution, prepares bool, op func(*pin) error) (noConn bool, err error) {
+func (cn *conn) lease(ctx context.Context, x engine.Execution, why purpose, op func(*pin) error) (noConn bool, err error) {
 	if cn.pin == nil {
 		cn.pin = &pin{connector: cn.connector}
 	}
@@ -77,7 +77,7 @@ func (cn *conn) lease(ctx context.Context, x engine.Execution, prepares bool, op
 	if !cn.pin.forFlight {
 		cn.pin.ticket, cn.pin.brief = cn.seat.Ticket(), cn.endsUnseen()
 	}
-	return cn.pin.open(ctx, x, prepares, op)
+	return cn.pin.open(ctx, x, why, op)
 }
 
 // endsUnseen reports whether a lease that begins now has to end with its statement or transaction. That is so if a
@@ -100,7 +100,7 @@ func (cn *conn) warnOfHiddenIsValid() {
 // done follows a statement or a transaction, given the error that it ended with.
 func (cn *conn) done(err error) {
 	if cn.tx != nil && cn.pinned() && cn.pin.forFlight {
-		cn.tx.erred, cn.broken = cn.tx.erred || err != nil, cn.broken || badConn(err)
+		cn.tx.note(err)
 		cn.tx.GiveUp()
 	} else if cn.pinned() && (cn.pin.brief || cn.pin.forFlight) && !cn.pin.inTx {
 		cn.broken = cn.broken || badConn(err)
@@ -126,9 +126,9 @@ func (cn *conn) discardUnless(returned *bool) {
 }
 
 // borrow runs op, which leaves nothing in the session, without pinning.
-func (cn *conn) borrow(ctx context.Context, prepares bool, op func(*pin) error) error {
+func (cn *conn) borrow(ctx context.Context, why purpose, op func(*pin) error) error {
 	pinned := cn.pinned()
-	_, err := cn.use(ctx, engine.Execution{}, prepares, op)
+	_, err := cn.use(ctx, engine.Execution{}, why, op)
 	if !pinned && cn.pinned() && cn.tx == nil && !badConn(err) {
 		cn.pin.brief = false
 		cn.unpin()
@@ -198,7 +198,7 @@ func (cn *conn) Close() error {
 func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (cn *conn) Ping(ctx context.Context) error {
-	return cn.borrow(ctx, false, func(p *pin) error { return driverutil.Ping(ctx, p.conn().Inner) })
+	return cn.borrow(ctx, toSend, func(p *pin) error { return driverutil.Ping(ctx, p.conn().Inner) })
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
@@ -228,7 +228,7 @@ func (cn *conn) raw(ctx context.Context) (inner driver.Conn, err error) {
 	if cn.tx != nil {
 		cn.tx.MakeReal(engine.CauseStatement)
 	}
-	_, err = cn.use(ctx, engine.Execution{}, false, func(p *pin) error {
+	_, err = cn.use(ctx, engine.Execution{}, toSend, func(p *pin) error {
 		inner = p.lendRaw()
 		return nil
 	})

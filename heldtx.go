@@ -20,6 +20,7 @@ type heldBack struct {
 	sent      int  // of setup, on this connection
 	sentAbort bool // see engine.Tx.Aborted
 	erred     bool // something has failed on this connection
+	broken    bool // and it must not be used again
 	openRows  int  // that are being read from a connection
 	opening   time.Duration
 	cancel    context.CancelFunc // of the context that BEGIN was given, if that is not the transaction's
@@ -29,6 +30,9 @@ type setupStatement struct {
 	sql  string
 	args engine.Args
 }
+
+// beginTries is how many connections a shared read tries, as database/sql would outside a transaction.
+const beginTries = 3
 
 var errAborted = errors.New("sqlcollapse: the transaction is aborted, because one of its reads has failed")
 
@@ -42,31 +46,47 @@ func (t *tx) standIn(cn *conn) *tx {
 	return &tx{conn: cn, opts: t.opts, heldBack: heldBack{setup: slices.Clip(t.setup)}}
 }
 
-// use is conn.use in a transaction.
+// use is conn.use in a transaction. A shared read is sent again after a bad connection, as it is outside one: the
+// transaction has done nothing yet that a new one would lack.
 func (t *tx) use(ctx context.Context, x engine.Execution, op func(*pin) error) (noConn bool, err error) {
 	returned := !x.Shared // as on the bare driver, a lone call's panic leaves the connection with the transaction
 	defer t.conn.discardUnless(&returned)
-	if noConn, err = t.catchUp(ctx, x); err == nil && x.Progress != nil {
-		err = x.Progress.Sending()
+	for try := 1; ; try++ {
+		if noConn, err = t.catchUp(ctx, x); err == nil && x.Progress != nil {
+			err = x.Progress.Sending()
+		}
+		if err == nil {
+			err = op(t.conn.pin)
+		}
+		if err != engine.ErrAgain {
+			t.note(err)
+		}
+		if x.Shared && badConn(err) {
+			if t.GiveUp(); ctx.Err() != nil {
+				err = ctx.Err() // pgx answers so on a sound connection
+			} else if try < beginTries && !t.Aborted() {
+				continue
+			} else {
+				noConn, err = true, spentError{err}
+			}
+		}
+		returned = true
+		return noConn, err
 	}
-	if err == nil {
-		err = op(t.conn.pin)
+}
+
+// note follows anything that was done on the transaction's connection.
+func (t *tx) note(err error) {
+	if err != nil && t.inner != nil {
+		t.erred, t.broken = true, t.broken || badConn(err) || err == engine.ErrWrongSession
 	}
-	if err != nil && err != engine.ErrAgain {
-		t.erred = true
-	}
-	if err == engine.ErrWrongSession || badConn(err) && t.conn.pin.forFlight {
-		t.conn.broken = true
-	}
-	returned = true
-	return noConn, err
 }
 
 // catchUp sends what is held back, on a connection that it leases if there is none.
 func (t *tx) catchUp(ctx context.Context, x engine.Execution) (noConn bool, err error) {
 	if t.inner == nil {
 		if err := t.open(ctx, x); err != nil {
-			if err != engine.ErrAgain || !x.Shared {
+			if err != engine.ErrAgain {
 				t.Abort()
 			}
 			return true, err
@@ -108,8 +128,8 @@ func (t *tx) open(ctx context.Context, x engine.Execution) error {
 	if x.Session == nil {
 		x.Session = cn.connector.engine.Keys.Learn(sessionContext(ctx, cn.checkout))
 	}
-	x.Shared, x.Progress = true, connecting{x.Progress}
-	_, err := cn.lease(life, x, false, func(p *pin) error {
+	x.Progress = connecting{x.Progress}
+	_, err := cn.lease(life, x, toBegin, func(p *pin) error {
 		began := time.Now()
 		defer func() { t.opening = max(time.Since(began), 1) }()
 		return t.begin(&withValuesOf{life, t.beginValues(x)}, p)
@@ -156,7 +176,7 @@ func (t *tx) GiveUp() {
 	}
 	p.closeTxStmts()
 	t.inner = nil
-	p.close(end() != nil || t.conn.broken)
+	p.close(end() != nil || t.broken)
 	t.lostConn()
 }
 

@@ -29,14 +29,23 @@ type pin struct {
 
 func (p *pin) conn() *connpool.Conn { return p.lease.Conn() }
 
-// open leases a connection and runs op on it. The lease is held afterwards, unless noConn is set or x is shared and
-// has failed.
+// A purpose is what a lease is first used for.
+type purpose uint8
+
+const (
+	toSend    purpose = iota
+	toPrepare         // a statement, which may be bound to the session
+	toBegin           // a transaction that was held back, whose reads may be shared
+)
+
+// open leases a connection and runs op on it. The lease is held afterwards, unless noConn is set or op has had all its
+// tries and failed.
 //
 // A call that runs alone gets one try at op, since database/sql knows best whether it may be sent again. A shared
-// one is sent again here, once for all its waiters.
-func (p *pin) open(ctx context.Context, x engine.Execution, prepares bool, op func(*pin) error) (noConn bool, err error) {
-	pool := p.connector.pool
-	if ok, err := pool.Reserve(ctx, &p.lease, connpool.Want{Ticket: p.ticket, Shared: x.Shared, NoWait: x.NoWait}); err != nil {
+// one is sent again here, once for all its waiters, and so is a BEGIN that database/sql takes to have succeeded.
+func (p *pin) open(ctx context.Context, x engine.Execution, why purpose, op func(*pin) error) (noConn bool, err error) {
+	pool, forMany := p.connector.pool, x.Shared || why == toBegin
+	if ok, err := pool.Reserve(ctx, &p.lease, connpool.Want{Ticket: p.ticket, Shared: forMany, NoWait: x.NoWait}); err != nil {
 		return true, err
 	} else if !ok {
 		return true, engine.ErrAgain
@@ -44,7 +53,7 @@ func (p *pin) open(ctx context.Context, x engine.Execution, prepares bool, op fu
 	if p.session = x.Session; x.Progress != nil {
 		x.Progress.Connecting(p.conn() != nil)
 	}
-	if x.Shared {
+	if forMany {
 		return p.tryForMany(ctx, x, op)
 	}
 
@@ -53,7 +62,7 @@ func (p *pin) open(ctx context.Context, x engine.Execution, prepares bool, op fu
 			p.close(true)
 		}
 	}()
-	if err := p.lease.Ready(x.Session, prepares); err != nil {
+	if err := p.lease.Ready(x.Session, why == toPrepare); err != nil {
 		return true, err
 	}
 	if x.Progress != nil {
@@ -96,7 +105,7 @@ func (p *pin) tryForMany(ctx context.Context, x engine.Execution, op func(*pin) 
 }
 
 func (p *pin) try(ctx context.Context, x engine.Execution, op func(*pin) error) error {
-	if p.conn().Session.InTransaction() {
+	if x.Shared && p.conn().Session.InTransaction() {
 		return engine.ErrAgain
 	}
 	if err := x.Progress.Sending(); err != nil {

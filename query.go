@@ -104,7 +104,7 @@ func (q query) exec(ctx context.Context) (res driver.Result, err error) {
 		t.MakeReal(engine.CauseStatement)
 	}
 	writes := q.text.Class != sqltext.Read && !engine.IsSetup(q.text, q.args)
-	_, err = q.conn.use(ctx, engine.Execution{}, q.stmt != nil, func(p *pin) (err error) {
+	_, err = q.conn.use(ctx, engine.Execution{}, q.purpose(), func(p *pin) (err error) {
 		if writes {
 			defer p.write(ctx, &q)()
 		}
@@ -129,7 +129,7 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Ro
 		}
 	}()
 	writes := !engine.OnlyReads(q.text) && !engine.IsSetup(q.text, q.args)
-	noConn, err = cn.use(ctx, x, q.stmt != nil, func(p *pin) (err error) {
+	noConn, err = cn.use(ctx, x, q.purpose(), func(p *pin) (err error) {
 		if writes {
 			wrote = p.write(ctx, q)
 		}
@@ -149,6 +149,13 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Ro
 		rows = driverutil.AfterClose(rows, cn.done)
 	}
 	return rows, false, nil
+}
+
+func (q *query) purpose() purpose {
+	if q.stmt != nil {
+		return toPrepare
+	}
+	return toSend
 }
 
 // send is the one way in which a statement reaches the driver: by whichever of the two functions fits its form.
@@ -212,7 +219,7 @@ func (q *query) Capture(ctx context.Context, rows driver.Rows) (_ engine.Result[
 	if cn.tx == nil {
 		p.close(badConn(res.Err()))
 	} else {
-		cn.tx.erred = cn.tx.erred || res.Err() != nil
+		cn.tx.note(res.Err())
 		cn.done(res.Err())
 	}
 	returned = true

@@ -53,7 +53,7 @@ func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *sqlrows.Con
 // lend lets use have a connection on which it sends nothing.
 func (b *backend) lend(ctx, session context.Context, ticket connpool.Ticket, use func(*connpool.Conn)) error {
 	p := pin{connector: b.connector, ticket: ticket}
-	_, err := p.open(ctx, engine.Execution{Session: session, Shared: true, Progress: unwatched{}}, false, func(*pin) error {
+	_, err := p.open(ctx, engine.Execution{Session: session, Shared: true, Progress: unwatched{}}, toSend, func(*pin) error {
 		use(p.conn())
 		return nil
 	})

@@ -59,8 +59,8 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 	}
 	var err error
 	if mayShare || origin == driverutil.FromPrepare {
-		err = cn.borrow(ctx, true, prepare)
-	} else if _, err = cn.use(ctx, engine.Execution{}, true, prepare); err != nil {
+		err = cn.borrow(ctx, toPrepare, prepare)
+	} else if _, err = cn.use(ctx, engine.Execution{}, toPrepare, prepare); err != nil {
 		cn.done(err)
 	}
 	if err != nil {

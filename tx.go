@@ -35,7 +35,7 @@ func (cn *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, 
 		t.MakeReal(engine.CauseSession)
 	}
 	if !t.Held() {
-		_, err := cn.use(ctx, engine.Execution{}, false, func(p *pin) error { return t.begin(ctx, p) })
+		_, err := cn.use(ctx, engine.Execution{}, toSend, func(p *pin) error { return t.begin(ctx, p) })
 		if err != nil {
 			cn.done(err)
 			return nil, err

@@ -21,6 +21,7 @@ type reading struct {
 	alone    bool // it must not be shared
 	prepared bool
 	inTx     bool
+	setting  string
 	endsAt   time.Duration
 
 	place, written, forgotten int64 // as it began
@@ -61,6 +62,9 @@ func (s *sim) judge(stats sc.Stats, seen map[string]int) {
 			e = r.events[0]
 			outcomes[e.Outcome]++
 			seen[strings.TrimSpace(string(e.Outcome)+" "+string(e.Reason))]++
+			if r.inTx {
+				seen[string(e.Outcome)+" in a transaction"]++
+			}
 		}
 		if e.Outcome == sc.OutcomeStale && e.Err != nil {
 			seen["stale for an error"]++
@@ -106,7 +110,7 @@ func (s *sim) judgeRows(r *reading) string {
 		return "an empty success"
 	case x == nil:
 		return ""
-	case x.who != r.who:
+	case x.who != r.who || x.setting != r.setting:
 		return "another tenant's rows"
 	case x.arg != r.arg:
 		return "another query's rows"
@@ -169,6 +173,8 @@ func (s *sim) judgeError(r *reading) (kind, wrong string) {
 	switch err := r.err; {
 	case err == nil:
 		return "none", ""
+	case errors.Is(err, aborted):
+		return "aborted", unless(r.inTx && s.cfg.ShareInTx)
 	case errors.As(err, &f):
 		return "fault", unless(ofThisCall(f.exec) && (f.exec == nil || f.exec.who == r.who))
 	case errors.As(err, &p):

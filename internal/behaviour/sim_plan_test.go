@@ -52,6 +52,7 @@ func (f freshness) comment() string {
 type cover struct {
 	who
 	arg int64
+	tag string
 }
 
 // A caller is one simulated goroutine of the application.
@@ -61,6 +62,9 @@ type caller struct {
 	who  who
 	arg  int64
 
+	tag     string // of its context, if any
+	setting string // that its transaction has made
+	shares  bool   // its transaction has neither written nor failed
 	ctx     context.Context
 	request request
 	endsAt  time.Duration // when ctx ends; 0 if it does not
@@ -73,8 +77,10 @@ func (s *sim) plan() func() {
 	return func() {
 		defer c.enter()()
 		switch n := c.dice.IntN(100); {
-		case n < 72:
+		case n < 56:
 			c.readOn(s.db)
+		case n < 72:
+			c.readInTx()
 		case n < 76:
 			c.onConn(func(conn *sql.Conn) {
 				c.readOn(conn)
@@ -108,6 +114,9 @@ func (c *caller) enter() (leave func()) {
 	if c.who.user != "" {
 		ctx = sc.WithScope(ctx, c.who.user)
 	}
+	if c.tag = pick(c.dice, "", "", "x", "y"); c.tag != "" {
+		ctx = sc.WithTags(ctx, c.tag)
+	}
 	patience := ms + c.dice.upTo(2*c.latency)
 	var cancel context.CancelFunc
 	switch n := c.dice.IntN(100); {
@@ -121,7 +130,7 @@ func (c *caller) enter() (leave func()) {
 	default:
 		ctx, cancel = context.WithCancel(ctx)
 	}
-	c.ctx, c.request.done = ctx, ctx.Done()
+	c.ctx = ctx
 	return func() {
 		cancel()
 		if c.cfg.Scope != nil {
@@ -172,9 +181,41 @@ func (c *caller) writeOn(h handle) {
 	default:
 		c.transact(c.db.BeginTx(c.ctx, nil))
 	}
+	c.noteWrite()
+}
+
+func (c *caller) noteWrite() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.written = max(c.written, c.request.applied.Load())
+	place := c.request.applied.Load()
+	if c.written = max(c.written, place); c.tag != "" {
+		c.forgotten[cover{tag: c.tag}] = max(c.forgotten[cover{tag: c.tag}], place)
+	}
+}
+
+// readInTx makes a setting and reads, and now and then goes on to write.
+func (c *caller) readInTx() {
+	tx, err := c.db.BeginTx(c.ctx, nil)
+	if err != nil {
+		return
+	}
+	defer c.noteWrite()
+	defer func() { _ = pick(c.dice, tx.Commit, tx.Commit, tx.Rollback)() }()
+	c.shares = c.cfg.ShareInTx
+	for n := 1 + c.dice.IntN(4); n > 0; n-- {
+		switch {
+		case c.setting == "" || c.dice.percent(10):
+			setting := pick(c.dice, "1", "1", "2")
+			if _, err := tx.ExecContext(c.ctx, setLocal+setting); err != nil {
+				return
+			}
+			c.setting += setting
+		case c.dice.percent(10):
+			c.shares = false
+			_, _ = tx.ExecContext(c.ctx, update)
+		}
+		c.readOn(tx)
+	}
 }
 
 func (c *caller) transact(tx *sql.Tx, err error) {
@@ -187,8 +228,10 @@ func (c *caller) transact(tx *sql.Tx, err error) {
 }
 
 func (c *caller) forget() {
-	place, what := c.order.Add(1), pick(c.dice, cover{c.who, c.arg}, cover{c.who, c.arg}, cover{who: c.who}, cover{})
+	place, what := c.order.Add(1), pick(c.dice, cover{who: c.who, arg: c.arg}, cover{who: c.who}, cover{tag: "x"}, cover{})
 	switch {
+	case what.tag != "":
+		_ = c.c.ForgetTags(c.ctx, what.tag) // only a fleet can fail
 	case what.arg != 0:
 		c.c.Forget(c.ctx, byID, c.arg)
 	case what.tenant != "":
@@ -204,7 +247,7 @@ func (c *caller) forget() {
 func (c *caller) readOn(h handle) {
 	r := &reading{who: c.who, arg: c.arg, asked: c.dice.freshness(), marked: true, endsAt: c.endsAt}
 	_, r.inTx = h.(*sql.Tx)
-	r.alone = r.inTx
+	r.alone, r.setting = r.inTx && !c.shares, c.setting
 	ctx, text := context.WithValue(c.ctx, readingKey{}, r), byID
 	switch n := c.dice.IntN(100); {
 	case n < 70:
@@ -217,7 +260,9 @@ func (c *caller) readOn(h handle) {
 		r.asked, r.marked = freshness{}, false
 	}
 	if r.asked == (freshness{}) {
-		r.asked = c.defaults
+		if r.asked = c.defaults; r.inTx {
+			r.asked = freshness{strict: true}
+		}
 	}
 
 	ask := func() (*sql.Rows, error) { return h.QueryContext(ctx, text, c.arg) }
@@ -239,7 +284,7 @@ func (c *caller) readOn(h handle) {
 	c.mu.Lock()
 	c.reads = append(c.reads, r)
 	r.place, r.began, r.written = c.order.Add(1), c.now(), c.written
-	for _, what := range []cover{{}, {who: who{tenant: c.who.tenant}}, {who: c.who}, {c.who, c.arg}} {
+	for _, what := range []cover{{}, {who: who{tenant: c.who.tenant}}, {who: c.who}, {who: c.who, arg: c.arg}, {tag: c.tag}} {
 		r.forgotten = max(r.forgotten, c.forgotten[what])
 	}
 	c.mu.Unlock()
@@ -250,6 +295,7 @@ func (c *caller) readOn(h handle) {
 		err = c.scan(r, rows)
 	}
 	r.err, r.ctxErr, r.closing = err, ctx.Err(), c.closing.Load()
+	c.shares = c.shares && err == nil
 }
 
 func (c *caller) scan(r *reading, rows *sql.Rows) error {

@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
@@ -21,9 +23,8 @@ type who struct{ tenant, user string }
 // A request is the value of a simulated caller's context.
 type request struct {
 	who     atomic.Pointer[who] // changes if the context is reused for another request
-	done    <-chan struct{}
-	applied atomic.Int64 // the place at which its write took effect
-	deafAt  atomic.Int64 // the place of the last read that ran on its goroutine and ignored its context
+	applied atomic.Int64        // the place at which its write took effect
+	deafAt  atomic.Int64        // the place of the last read that ran on its goroutine and ignored its context
 }
 
 func newRequest(w who) *request {
@@ -50,6 +51,8 @@ func whoOf(ctx context.Context) who {
 type session struct {
 	who     who
 	typedTx bool
+	setting string // until the transaction ends
+	aborted bool
 	pending *request // whose write waits for a commit
 }
 
@@ -57,6 +60,7 @@ type session struct {
 type execution struct {
 	id       int
 	who      who
+	setting  string
 	arg      int64
 	prepared bool
 	place    int64
@@ -80,6 +84,9 @@ func (f *fault) Is(target error) bool { return f.badConn && target == driver.Err
 const (
 	denied   = pgError("42501")
 	shutdown = pgError("57P01")
+	aborted  = pgError("25P02")
+
+	setLocal = "SET LOCAL app.part = "
 )
 
 // uncopyable is a value that no replay can give to two callers.
@@ -99,10 +106,18 @@ func (s *sim) newServer(flavor fakedb.Flavor) *fakedb.DB {
 		OnPrepare: func(ctx context.Context, _ *fakedb.Conn, _ string) error { return s.hook(ctx) },
 		OnValid:   func(*fakedb.Conn) bool { return !s.roll().percent(s.faults / 4) },
 		OnCommit: func(c *fakedb.Conn) error {
-			s.apply(c.Session.(session).pending)
-			return nil
+			if state := c.Session.(session); !state.aborted {
+				s.apply(state.pending)
+			}
+			return endTx(c)
 		},
+		OnRollback: endTx,
 	}
+}
+
+func endTx(c *fakedb.Conn) error {
+	c.Session = session{who: c.Session.(session).who}
+	return nil
 }
 
 // roll returns dice for one goroutine.
@@ -127,11 +142,23 @@ func (s *sim) apply(r *request) {
 }
 
 func (s *sim) handle(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
-	if strings.Contains(call.SQL, "SELECT") {
+	state := call.Conn.Session.(session)
+	defer func() { call.Conn.Session = state }()
+	switch setting, isSetup := strings.CutPrefix(call.SQL, setLocal); {
+	case state.aborted || call.SQL == engine.AbortSQL:
+		state.aborted = true
+		return nil, aborted
+	case isSetup && !call.Conn.InTx:
+		s.t.Error("the setup was sent outside a transaction")
+	case isSetup:
+		state.setting += setting
+		return nil, sleep(ctx, ms)
+	case strings.HasPrefix(call.SQL, "SHOW"):
+		return fakedb.Row("read committed"), nil
+	case strings.Contains(call.SQL, "SELECT"):
 		return s.handleRead(ctx, call)
 	}
-	d, state, r := s.roll(), call.Conn.Session.(session), requestOf(ctx)
-	defer func() { call.Conn.Session = state }()
+	d, r := s.roll(), requestOf(ctx)
 	if err := sleep(ctx, d.upTo(s.latency)); err != nil {
 		return nil, err
 	}
@@ -157,7 +184,7 @@ func (s *sim) handleRead(ctx context.Context, call *fakedb.Call) (res *fakedb.Re
 	d := s.roll()
 	e := &execution{
 		who: call.Conn.Session.(session).who, arg: call.Args[0].Value.(int64), prepared: call.Prepared,
-		place: s.order.Add(1), rows: d.IntN(4) + 1, width: 16,
+		setting: call.Conn.Session.(session).setting, place: s.order.Add(1), rows: d.IntN(4) + 1, width: 16,
 	}
 	if call.Prepared && s.bindsAtPrepare() {
 		e.who = call.PreparedIn.(session).who
@@ -179,9 +206,9 @@ func (s *sim) handleRead(ctx context.Context, call *fakedb.Call) (res *fakedb.Re
 		trouble = pick(d, "error", "error", "error after rows", "bad connection", "bad connection after rows",
 			"panic", "panic in rows", "Goexit", "hang", "deaf", "slow rows", "large", "huge", "uncopyable")
 	}
-	// A panic in a call that runs alone goes up through database/sql, which then leaks the connection.
+	// A panic on a caller's goroutine goes up through database/sql, which then leaks the connection.
 	r := requestOf(ctx)
-	inFlight := r == nil || r.done != ctx.Done()
+	inFlight := trouble != "" && !bytes.Contains(debug.Stack(), []byte("database/sql."))
 	failure := &fault{exec: e, pgError: pick(d, denied, shutdown), badConn: strings.HasPrefix(trouble, "bad")}
 	wait, pause := d.upTo(s.latency), time.Duration(0)
 	switch trouble {

@@ -46,6 +46,8 @@ func TestSimulation(t *testing.T) {
 		"refused max_wait", "refused max_waiters", "bypassed max_wait", "bypassed max_waiters",
 		"bypassed pinned", "bypassed observe", "bypassed mode_off", "bypassed bypass",
 		"error: fault", "error: panic", "error: timeout", "error: closed", "error after rows",
+		"executed in a transaction", "shared in a transaction", "cached in a transaction", "stale in a transaction",
+		"error: aborted",
 	} {
 		if seen[what] == 0 {
 			t.Errorf("no call in %d seeds was %q", count, what)
@@ -125,6 +127,7 @@ func newSim(t *testing.T, seed uint64) *sim {
 		MaxCacheBytes:    pick[int64](d, 0, 0, 4<<10),
 		OnQuery:          s.onQuery,
 	}
+	s.cfg.ShareInTx = s.cfg.Dialect == sc.DialectPostgres && d.percent(70)
 	if d.percent(50) {
 		s.cfg.Scope = func(ctx context.Context) string { return whoOf(ctx).tenant }
 	}

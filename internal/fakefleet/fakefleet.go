@@ -11,9 +11,14 @@ import (
 
 // A Server stands for Redis. Its zero value is ready.
 type Server struct {
-	mu      sync.Mutex
-	leases  map[[32]byte]*lease
-	results map[[32]byte]*lease
+	// Lost, if set, reports whether a message to a listener is lost, and Cut whether it cannot catch up either.
+	Lost, Cut func(listener int) bool
+
+	mu        sync.Mutex
+	log       []forgetting
+	listeners []*listener
+	leases    map[[32]byte]*lease
+	results   map[[32]byte]*lease
 }
 
 // Member returns the Fleet of one process.
@@ -27,6 +32,7 @@ type lease struct {
 	server  *Server
 	key     [32]byte
 	granted time.Time
+	logged  int // the length of the log when it was granted
 	ended   chan struct{}
 
 	// Set before ended is closed.
@@ -46,7 +52,7 @@ func (m *member) Join(ctx context.Context, call sqlcollapse.FleetCall) (a sqlcol
 		case <-ctx.Done():
 			return a, ctx.Err()
 		}
-		if !l.handedOver && l.granted.After(call.After) {
+		if !l.handedOver && m.suits(l, &call) {
 			return sqlcollapse.FleetAnswer{Result: l.result, Sent: l.granted, Arrived: l.arrived, Kept: kept}, nil
 		}
 	}
@@ -56,7 +62,7 @@ func (s *Server) ask(call *sqlcollapse.FleetCall) (l *lease, own, kept bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	if l = s.results[call.Key]; l != nil && l.granted.After(call.After) && now.Before(l.until) && now.Sub(l.arrived) < call.MaxAge {
+	if l = s.results[call.Key]; l != nil && s.suitsLocked(l, call) && now.Before(l.until) && now.Sub(l.arrived) < call.MaxAge {
 		return l, false, true
 	}
 	if l = s.leases[call.Key]; l != nil {
@@ -65,7 +71,7 @@ func (s *Server) ask(call *sqlcollapse.FleetCall) (l *lease, own, kept bool) {
 	if s.leases == nil {
 		s.leases, s.results = map[[32]byte]*lease{}, map[[32]byte]*lease{}
 	}
-	l = &lease{server: s, key: call.Key, granted: now, ended: make(chan struct{})}
+	l = &lease{server: s, key: call.Key, granted: now, logged: len(s.log), ended: make(chan struct{})}
 	s.leases[call.Key] = l
 	return l, true, false
 }

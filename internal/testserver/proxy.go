@@ -13,6 +13,7 @@ type Proxy struct {
 
 	target string
 	relays sync.WaitGroup
+	trips  atomic.Int64
 
 	mu     sync.Mutex
 	silent bool
@@ -79,11 +80,14 @@ func (p *Proxy) Cut() {
 	p.links = nil
 }
 
+// RoundTrips returns how often a client has sent something after it last got an answer.
+func (p *Proxy) RoundTrips() int { return int(p.trips.Load()) }
+
 // open links a new client to the server, or to nothing during a silence.
 func (p *Proxy) open(client net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := &link{client: client}
+	l := &link{client: client, trips: &p.trips}
 	if !p.silent {
 		server, err := net.DialTimeout("tcp", p.target, patience)
 		if err != nil {
@@ -100,7 +104,8 @@ func (p *Proxy) open(client net.Conn) {
 // A link is a client's connection and, unless it began silent, the server's.
 type link struct {
 	client, server net.Conn
-	silent         atomic.Bool
+	silent, asked  atomic.Bool
+	trips          *atomic.Int64
 }
 
 func (l *link) relay(dst, src net.Conn) {
@@ -109,6 +114,9 @@ func (l *link) relay(dst, src net.Conn) {
 		n, err := src.Read(buf)
 		if l.silent.Load() {
 			return
+		}
+		if asks := src == l.client; n > 0 && !l.asked.Swap(asks) && asks {
+			l.trips.Add(1)
 		}
 		if _, writeErr := dst.Write(buf[:n]); err != nil || writeErr != nil {
 			l.close()
