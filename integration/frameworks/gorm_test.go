@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -109,6 +110,37 @@ func TestGormMigratesPreloadsAndTransacts(t *testing.T) {
 			if s := f.connector.Stats(); s.Shared-before.Shared < callers-1 || s.Bypassed != before.Bypassed {
 				t.Errorf("%d calls shared and %d ran alone", s.Shared-before.Shared, s.Bypassed-before.Bypassed)
 			}
+		})
+	}
+}
+
+// The code is what it would be without sqlcollapse, but for the mark and the tag on its context.
+func TestGormTransactionSharesAndForgets(t *testing.T) {
+	for _, prepared := range []bool{false, true} {
+		t.Run(fmt.Sprint("PrepareStmt=", prepared), func(t *testing.T) {
+			f := newFixture(t, "pgx", sqlcollapse.Config{ShareInTx: true})
+			ctx := sqlcollapse.WithTags(sqlcollapse.Allow(t.Context(), sqlcollapse.MaxAge(time.Hour)), "authors")
+			orm := openGorm(t, f.db, gorm.Config{PrepareStmt: prepared}).WithContext(ctx)
+			author := Author{Name: "before"}
+			rig.Must(t, orm.Create(&author).Error)
+			read := func(want string, cached int64) {
+				t.Helper()
+				var got Author
+				rig.Must(t, orm.Transaction(func(tx *gorm.DB) error {
+					if err := tx.Exec("SELECT set_config('app.tenant', ?, true)", "acme").Error; err != nil {
+						return err
+					}
+					return tx.First(&got, author.ID).Error
+				}))
+				if s := f.connector.Stats(); got.Name != want || s.Cached != cached {
+					t.Errorf("got %q, want %q and %d kept results; Stats is %+v", got.Name, want, cached, s)
+				}
+			}
+			read("before", 0)
+			read("before", 1)
+			rig.Must(t, orm.Model(&author).Update("Name", "after").Error)
+			read("after", 1)
+			read("after", 2)
 		})
 	}
 }

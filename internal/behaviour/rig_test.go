@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -129,7 +130,7 @@ func runCase(t *testing.T, name string, cfg sc.Config, test func(*rig)) {
 
 func open(t testing.TB, fake *fakedb.DB, cfg sc.Config) (*sql.DB, *sc.Connector) {
 	t.Helper()
-	cfg.Logger = slog.New(slog.DiscardHandler)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	if cfg.Dialect == sc.DialectAuto {
 		cfg.Dialect = sc.DialectPostgres
 	}
@@ -143,6 +144,9 @@ func open(t testing.TB, fake *fakedb.DB, cfg sc.Config) (*sql.DB, *sc.Connector)
 func (r *rig) serve(s server) { r.server.Store(&s) }
 
 func (r *rig) handle(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+	if strings.HasPrefix(call.SQL, "SHOW") {
+		return fakedb.Row("read committed"), nil
+	}
 	if call.Exec || !strings.Contains(call.SQL, "SELECT") {
 		return fakedb.Row(int64(0)), nil
 	}

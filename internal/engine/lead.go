@@ -59,8 +59,13 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *
 	returned = true
 
 	switch a.End = out.End; {
-	case x.timeout != nil && !x.timeout.Stop() && out.End == flight.Failed:
-		a.End = flight.TimedOut
+	case x.timeout != nil && !x.timeout.Stop() && out.End != flight.Complete:
+		if a.End = flight.TimedOut; out.End == flight.Streamed {
+			x.backend.Discard(c.Query.AfterClose(out.Value.stream, func() {}))
+		}
+		if ownRows {
+			f.Finish()
+		}
 	case ownRows:
 		a.Taken = x.rowsClosed
 		return a
