@@ -91,17 +91,8 @@ func openOtel(inner driver.Connector, conns int) (*sql.DB, error) {
 	), conns), nil
 }
 
-// openPooled moves the limit to Pool.MaxOpen. The dialect is named for the sake of the null driver.
-func openPooled(inner driver.Connector, conns int) (*sql.DB, error) {
-	c, err := sqlcollapse.NewConnector(inner, sqlcollapse.Config{
-		Dialect: sqlcollapse.DialectPostgres,
-		Pool:    sqlcollapse.Pool{MaxOpen: conns},
-	})
-	if err != nil {
-		return nil, err
-	}
-	return openUnlimited(c, conns)
-}
+// openPooled moves the limit to Pool.MaxOpen.
+var openPooled = openWith(sqlcollapse.Config{})
 
 // openNameOnly gives what a new name in sql.Open gives: the limit stays in db.SetMaxOpenConns.
 func openNameOnly(inner driver.Connector, conns int) (*sql.DB, error) {

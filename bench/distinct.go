@@ -42,15 +42,7 @@ func distinct(s size) workload {
 		onNull: true,
 		conns:  clients,
 		prepare: func(c *client) turn {
-			steps := make([]func() error, clients)
-			for i := range steps {
-				n := 0
-				steps[i] = func() error {
-					n = (n + 1) % (products / clients)
-					_, err := c.get(context.Background(), int64(n*clients+i))
-					return err
-				}
-			}
+			steps := c.ownKeys(clients)
 			total := waits{}
 			return func() (sample, error) {
 				defer runtime.SetMutexProfileFraction(runtime.SetMutexProfileFraction(1))
@@ -68,6 +60,20 @@ func distinct(s size) workload {
 			}
 		},
 	}
+}
+
+// ownKeys returns a step for each client, which reads keys that no other does.
+func (c *client) ownKeys(clients int) []func() error {
+	steps := make([]func() error, clients)
+	for i := range steps {
+		n := 0
+		steps[i] = func() error {
+			n = (n + 1) % (products / clients)
+			_, err := c.get(context.Background(), int64(n*clients+i))
+			return err
+		}
+	}
+	return steps
 }
 
 // waits holds the time spent waiting for locks, by the package that held them. A package's locks count as

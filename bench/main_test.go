@@ -114,7 +114,7 @@ func TestWrongAndStaleRowsAreNoticed(t *testing.T) {
 	}}
 	for _, w := range allWorkloads(tinySize) {
 		switch w.name {
-		case "null-new": // has no front
+		case "null-new", "transaction": // have no front
 			continue
 		case "replay":
 			w.rows[500][1] = int64(-1)

@@ -61,7 +61,7 @@ func replay(s size) workload {
 		contenders: []contender{bare, otel, ours, oursKept, floor},
 		metrics:    costMetrics,
 		base:       bare.name,
-		targets: []target{compared(bare, oursKept, timePerCall, atLeast, 3), {
+		targets: []target{compared(ours, bare, timePerCall, atMost, 1.1), compared(bare, oursKept, timePerCall, atLeast, 3), {
 			name:     oursKept.name + " − floor, allocs/row",
 			figure:   func(r round) float64 { return math.Round(10*added(r)/wideRows) / 10 }, // not the call's few
 			relation: atMost,

@@ -35,8 +35,10 @@ func TestQuietStatementRunsOnItsCallersContext(t *testing.T) {
 		r.quiet(100)
 		equal(r, "a quiet statement", own(), true)
 		r.serve(taking(took))
-		r.read(allow()).wait()
-		equal(r, "after a slow execution", own(), false)
+		for _, c := range r.crowd(allow(), 2) {
+			c.wait()
+		}
+		equal(r, "after a slow and shared execution", own(), false)
 	})
 }
 

@@ -11,9 +11,9 @@ import (
 const (
 	quick = 10 * time.Millisecond
 
-	enoughCredit = 64
+	enoughCredit = 32
 	maxCredit    = 128
-	sharedCost   = 8 // one slow execution costs all
+	setback      = 8 // of an execution that is slow or shared, as a busy machine makes some; one that is both costs all
 )
 
 // A pace is how a statement's recent executions went. It is stored in its Text.
@@ -28,11 +28,14 @@ func (p pace) last() time.Duration { return time.Duration(p>>8) * time.Microseco
 
 // notePace follows an execution. Two at once may lose one's credit, which does no harm.
 func notePace(t *sqltext.Text, took time.Duration, shared bool) {
-	credit := min(paceOf(t).credit()+1, maxCredit)
-	if took >= quick {
+	credit := paceOf(t).credit()
+	switch slow := took >= quick; {
+	case slow && shared:
 		credit = 0
-	} else if shared {
-		credit = max(credit-1-sharedCost, 0)
+	case slow || shared:
+		credit = max(credit-setback, 0)
+	default:
+		credit = min(credit+1, maxCredit)
 	}
 	micros := min(max(took.Microseconds(), 1), 1<<24-1)
 	t.Pace.Store(uint32(micros)<<8 | uint32(credit))
