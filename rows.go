@@ -37,7 +37,7 @@ func (b *backend) AppendFlavor(dst []byte) []byte {
 	return dst
 }
 
-func (b *backend) Decode(data []byte) (engine.Result[driver.Rows], error) {
+func (b *backend) Decode(_ context.Context, data []byte) (engine.Result[driver.Rows], error) {
 	res, err := sqlrows.Decode(data, b.maxResultBytes, &b.connector.budget, b.borrow)
 	if err != nil {
 		return nil, err

@@ -106,6 +106,13 @@ func (s *Session) reset(name string) {
 	s.touched = s.touched || len(s.settings) < before
 }
 
+// Settings is for a pool other than this package's. It reports whether a setting was set or reset since the last
+// call, and whether any is left.
+func (s *Session) Settings() (touched, altered bool) {
+	touched, s.touched = s.touched, false
+	return touched, len(s.settings) > 0
+}
+
 // settle tells the pool what the lease that is ending has left behind. What it set and reset again is nothing.
 func (s *Session) settle(p *Pool) {
 	if s.undone {

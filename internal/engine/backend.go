@@ -62,6 +62,16 @@ type Execution struct {
 
 	// Progress, if set, is told how far the execution has come.
 	Progress Progress
+
+	// Party is set for a shared execution, and has a meaning only under Config.Parties.
+	Party Party
+}
+
+// A Party says which executions may be sent on a connection that was readied for one of them.
+type Party interface {
+	// Party returns a text that is equal for executions whose scopes and context values are. It reports false once
+	// the driver has read a value that the text does not stand for.
+	Party() (string, bool)
 }
 
 // Progress follows an execution.
@@ -110,7 +120,8 @@ type Backend[R any] interface {
 	// AppendFlavor appends whatever two processes must have in common to use each other's encoded results.
 	AppendFlavor(dst []byte) []byte
 
-	Decode(data []byte) (Result[R], error)
+	// Decode may take a connection under ctx, to learn its types.
+	Decode(ctx context.Context, data []byte) (Result[R], error)
 }
 
 // A Pool tells about the connections.

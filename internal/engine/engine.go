@@ -37,6 +37,7 @@ type Config struct {
 	RequireScope  bool
 	Postgres      bool
 	ShareInTx     bool
+	Parties       bool // the front end uses Execution.Party
 	IgnoreValue   func(key any) bool
 	MaxOverflow   int
 	MaxCacheBytes int64
@@ -113,6 +114,7 @@ type call[R any] struct {
 	fresh Freshness
 	key   flight.Key
 	known *ctxvalues.List // the context keys whose values are in key
+	party string          // the scope and the context values in key
 	local bool            // key means nothing to another process
 
 	notBefore clock.Instant

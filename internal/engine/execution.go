@@ -38,6 +38,7 @@ type execution[R any] struct {
 	names  []cache.Name // all that its result can be forgotten by
 	scope  scope
 	key    flight.Key
+	party  string
 	local  bool // it must not go through the fleet
 	watch  ctxvalues.Watch
 	flight *flight.Flight[product[R]]
@@ -61,6 +62,7 @@ type execution[R any] struct {
 // newExecution returns an execution that must end before the call returns.
 func (c *call[R]) newExecution() *execution[R] {
 	x := &execution[R]{Engine: c.Engine, query: c.Query, text: c.Text, args: c.Args, tags: c.tags, scope: c.scope, key: c.key, local: c.local}
+	x.party = c.party
 	x.watch.Init(c.Keys, c.known)
 	return x
 }
@@ -123,7 +125,12 @@ func (x *execution[R]) execute(ctx context.Context) flight.Outcome[product[R]] {
 // how returns the context and the settings to give the front end.
 func (x *execution[R]) how(ctx context.Context) (context.Context, Execution) {
 	session, begin, statement := x.watch.Contexts(ctx)
-	return statement, Execution{Session: session, Begin: begin, Shared: true, NoWait: x.noWait, Progress: x}
+	return statement, Execution{Session: session, Begin: begin, Shared: true, NoWait: x.noWait, Progress: x, Party: x}
+}
+
+// Party implements [Party].
+func (x *execution[R]) Party() (string, bool) {
+	return x.party, x.text.Marker.Global || !x.watch.Findings().Matter()
 }
 
 // Connecting implements [Progress].

@@ -75,7 +75,7 @@ func (x *execution[R]) throughFleet(ctx context.Context) (out flight.Outcome[pro
 	})
 	if err == nil && a.Lease == nil && a.Result != nil {
 		// What does not decode was written by another version, or outgrows this process's limit.
-		if res, err := x.backend.Decode(a.Result); err == nil {
+		if res, err := x.backend.Decode(x.watch.Aside(ctx), a.Result); err == nil {
 			return x.remote(res, &a, &need)
 		}
 	}

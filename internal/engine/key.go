@@ -49,11 +49,22 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 		return c.refuse(ReasonArgument, refused)
 	}
 	c.local = c.fresh.local
+	beforeValues := len(buf.b)
 	if c.known = c.Keys.List(); c.known.Counts() && !c.Text.Marker.Global && !c.appendValues(ctx, buf) {
 		return false
 	}
-	c.key = sha256.Sum256(buf.b)
+	if c.key = sha256.Sum256(buf.b); c.cfg.Parties {
+		c.party = partyOf(buf, buf.b[beforeValues:])
+	}
 	return true
+}
+
+func partyOf(buf *buffer, values []byte) string {
+	if len(buf.scope) == 1 && len(values) == 0 {
+		return "" // there is no scope either
+	}
+	buf.scope = binary.BigEndian.AppendUint32(append(buf.scope, values...), uint32(len(values)))
+	return string(buf.scope)
 }
 
 func (c *call[R]) appendValues(ctx context.Context, buf *buffer) bool {

@@ -6,13 +6,13 @@ import (
 )
 
 const (
-	// A result under smallResult is never refused, so that a few large results
-	// cannot stop all the small ones from being shared.
-	smallResult = 64 << 10
+	// SmallResult is the size under which a result is never refused, so that a few
+	// large results cannot stop all the small ones from being shared.
+	SmallResult = 64 << 10
 
-	// A reader's copy of a row under smallRow is not counted. The reader's
-	// goroutine and request take about as much.
-	smallRow = 16 << 10
+	// SmallRow is the size under which a reader's copy of a row is not counted. The
+	// reader's goroutine and request take about as much.
+	SmallRow = 16 << 10
 )
 
 // A Budget limits the bytes of the results that are being captured or read, and
@@ -44,14 +44,15 @@ func (b *Budget) Used() int64 {
 	return b.used.Load()
 }
 
-func (b *Budget) add(n int64) {
+// Add charges n bytes, or gives them back if n is negative.
+func (b *Budget) Add(n int64) {
 	if b != nil {
 		b.used.Add(n)
 	}
 }
 
-// tryAdd charges n bytes if they fit.
-func (b *Budget) tryAdd(n int64) bool {
+// TryAdd charges n bytes if they fit.
+func (b *Budget) TryAdd(n int64) bool {
 	for b != nil {
 		used := b.used.Load()
 		if b.Max > 0 && used+n > b.Max {
@@ -64,14 +65,14 @@ func (b *Budget) tryAdd(n int64) bool {
 	return true
 }
 
-// admit charges n bytes for one reader's copies, until the reader calls leave.
+// Admit charges n bytes for one reader's copies, until the reader calls Leave.
 // Free seats are taken first, so that their holders are counted within Max.
-func (b *Budget) admit(ctx context.Context, n int64) (seated bool, err error) {
+func (b *Budget) Admit(ctx context.Context, n int64) (seated bool, err error) {
 	if b != nil && b.seats != nil {
 		select {
 		case b.seats <- struct{}{}:
 		default:
-			if b.tryAdd(n) {
+			if b.TryAdd(n) {
 				return false, nil
 			}
 			select {
@@ -82,12 +83,13 @@ func (b *Budget) admit(ctx context.Context, n int64) (seated bool, err error) {
 		}
 		seated = true
 	}
-	b.add(n)
+	b.Add(n)
 	return seated, nil
 }
 
-func (b *Budget) leave(n int64, seated bool) {
-	if b.add(-n); seated {
+// Leave follows Admit.
+func (b *Budget) Leave(n int64, seated bool) {
+	if b.Add(-n); seated {
 		<-b.seats
 	}
 }

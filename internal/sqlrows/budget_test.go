@@ -47,8 +47,8 @@ func TestReferences(t *testing.T) {
 }
 
 func TestBudgetSparesSmallResults(t *testing.T) {
-	budget := Budget{Max: 3 * smallResult}
-	large, small := fakedb.Row(make([]byte, 2*smallResult)), fakedb.Row(make([]byte, smallResult/2))
+	budget := Budget{Max: 3 * SmallResult}
+	large, small := fakedb.Row(make([]byte, 2*SmallResult)), fakedb.Row(make([]byte, SmallResult/2))
 	first, _ := tryCapture(t, large, 0, &budget)
 	if first == nil {
 		t.Fatal("an empty budget refused")
@@ -61,7 +61,7 @@ func TestBudgetSparesSmallResults(t *testing.T) {
 		}
 		held = append(held, res)
 	}
-	for maxBytes, want := range map[int64]Cause{0: OverBudget, smallResult: TooLarge} {
+	for maxBytes, want := range map[int64]Cause{0: OverBudget, SmallResult: TooLarge} {
 		_, stream := tryCapture(t, large, maxBytes, &budget)
 		if stream == nil || stream.Cause != want {
 			t.Fatalf("stream %+v, want cause %d", stream, want)

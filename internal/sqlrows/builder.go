@@ -56,9 +56,9 @@ func (b *builder) charge(extra int64) Cause {
 		return 0
 	case b.maxBytes > 0 && size > b.maxBytes:
 		return TooLarge
-	case size < smallResult:
-		r.budget.add(size - r.size)
-	case !r.budget.tryAdd(size - r.size):
+	case size < SmallResult:
+		r.budget.Add(size - r.size)
+	case !r.budget.TryAdd(size - r.size):
 		return OverBudget
 	}
 	r.size = size

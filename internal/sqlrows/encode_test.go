@@ -204,9 +204,9 @@ func TestDecodeRefuses(t *testing.T) {
 	refuse("an unknown zone", bytes.ReplaceAll(good, []byte("Paris"), []byte("Parix")), 0, 0, "zone")
 	refuse("another zone database", bytes.ReplaceAll(good, []byte("CEST"), []byte("CEDT")), 0, 0, "zone")
 
-	large := encoded(t, captured(t, fakedb.Row(make([]byte, 2*smallResult))))
-	refuse("over the limit", large, smallResult, 0, "MaxResultBytes")
-	refuse("over the budget", large, 0, smallResult, "MaxBufferedBytes")
+	large := encoded(t, captured(t, fakedb.Row(make([]byte, 2*SmallResult))))
+	refuse("over the limit", large, SmallResult, 0, "MaxResultBytes")
+	refuse("over the budget", large, 0, SmallResult, "MaxBufferedBytes")
 }
 
 func allocatedBy(f func()) int64 {

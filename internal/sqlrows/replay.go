@@ -13,7 +13,7 @@ var _ driver.RowsNextResultSet = (*replay)(nil)
 // closed. ctx ends the replay's waits, for memory or for a borrowed connection.
 func (r *Result) Open(ctx context.Context) driver.Rows {
 	p := newReplay(ctx, r)
-	p.uncharged = r.widest >= smallRow
+	p.uncharged = r.widest >= SmallRow
 	if r.rule == nextRule {
 		return p
 	}
@@ -67,7 +67,7 @@ func (p *replay) advance() (err error) {
 		return io.EOF
 	case p.row < p.current().rows:
 		if p.uncharged {
-			if p.seated, err = r.budget.admit(p.ctx, r.widest); err != nil {
+			if p.seated, err = r.budget.Admit(p.ctx, r.widest); err != nil {
 				return err
 			}
 			p.uncharged, p.charged = false, true
@@ -120,7 +120,7 @@ func (p *replay) Close() error {
 	// A caller that keeps the column names keeps this struct alive, but not the result.
 	p.ctx, p.res = nil, nil
 	if p.charged {
-		r.budget.leave(r.widest, p.seated)
+		r.budget.Leave(r.widest, p.seated)
 	}
 	r.Release()
 	if p.failed {

@@ -74,13 +74,13 @@ func (r *Result) Size() int64 { return r.size }
 // already in use.
 func (r *Result) Share(n int) {
 	if n > 0 && r.refs.Add(int64(n)) == int64(n) {
-		r.budget.add(r.size)
+		r.budget.Add(r.size)
 	}
 }
 
 // Release drops one reference.
 func (r *Result) Release() {
 	if r.refs.Add(-1) == 0 {
-		r.budget.add(-r.size)
+		r.budget.Add(-r.size)
 	}
 }
