@@ -7,21 +7,30 @@ package debugpage
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
 )
 
+// A Source is what the page reports on: a [*sqlcollapse.Connector], or a *pgxcollapse.Pool.
+type Source interface {
+	Stats() sqlcollapse.Stats
+	Mode() sqlcollapse.Mode
+	Subscribe(func(context.Context, sqlcollapse.Event)) (cancel func())
+}
+
 // Handler returns the page of c, which can be mounted at any path. It answers in JSON to ?format=json or to
 // Accept: application/json, with durations in nanoseconds.
 //
 // From now on it records c's events for as long as c lives, so call it once for each Connector. It keeps the
 // 500 statements that matter most. If c is nil, every request gets an error that says so.
-func Handler(c *sqlcollapse.Connector) http.Handler {
-	if c == nil {
+func Handler(c Source) http.Handler {
+	if v := reflect.ValueOf(c); c == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "debugpage: the Connector is nil: sqlcollapse.ConnectorOf finds one only if "+
 				"sqlcollapse is the outermost driver of the sql.DB", http.StatusInternalServerError)
@@ -33,7 +42,7 @@ func Handler(c *sqlcollapse.Connector) http.Handler {
 }
 
 type handler struct {
-	connector *sqlcollapse.Connector
+	connector Source
 	since     time.Time
 	table     table
 }

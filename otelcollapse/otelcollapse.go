@@ -7,8 +7,10 @@ package otelcollapse
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -46,9 +48,15 @@ type Config struct {
 	Attributes []attribute.KeyValue
 }
 
+// A Source is what is reported on: a [*sqlcollapse.Connector], or a *pgxcollapse.Pool.
+type Source interface {
+	Stats() sqlcollapse.Stats
+	Subscribe(func(context.Context, sqlcollapse.Event)) (cancel func())
+}
+
 // Register reports on c until unregister is called. Until then the MeterProvider keeps c alive, closed or not.
-func Register(c *sqlcollapse.Connector, cfg Config) (unregister func() error, err error) {
-	if c == nil {
+func Register(c Source, cfg Config) (unregister func() error, err error) {
+	if v := reflect.ValueOf(c); c == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("otelcollapse: the Connector is nil: sqlcollapse.ConnectorOf finds one only if " +
 			"sqlcollapse is the outermost driver of the sql.DB")
 	}
