@@ -170,6 +170,11 @@ func (p *sessionParser) statement() {
 		if p.sees("all") {
 			p.add(SessionReset, "*")
 		}
+		fallthrough
+	case "drop":
+		if p.sees("temp", "temporary") {
+			p.add(SessionSet, "") // a table that it hid is back
+		}
 	case "use", "attach", "detach":
 		p.add(SessionSet, "")
 	case "pragma":
@@ -270,6 +275,9 @@ func (p *sessionParser) seesSetConfig() bool {
 
 // skip skips a token, or a call of set_config, which is a step unless its third argument is plainly true.
 func (p *sessionParser) skip() {
+	if p.sees("into") && p.analyzer.mayBe(Postgres) && (p.is(p.peek(), "temp") || p.is(p.peek(), "temporary")) {
+		p.add(SessionSet, "") // SELECT INTO creates a table
+	}
 	called := p.seesSetConfig()
 	if p.advance(); !called || !p.takeKind(tokOpen) {
 		return
