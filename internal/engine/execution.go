@@ -129,7 +129,7 @@ func (x *execution[R]) how(ctx context.Context) (context.Context, Execution) {
 // Connecting implements [Progress].
 func (x *execution[R]) Connecting(idle bool) {
 	if x.handOver != nil {
-		x.handOver.Stop()
+		x.handOver.Reset(maxDialWait)
 	}
 	x.connected = x.clock.Elapsed()
 	x.flight.Connecting(idle)
@@ -137,6 +137,9 @@ func (x *execution[R]) Connecting(idle bool) {
 
 // Sending implements [Progress].
 func (x *execution[R]) Sending() error {
+	if x.handOver != nil {
+		x.handOver.Stop()
+	}
 	if !x.text.Marker.Global {
 		if !x.watch.SessionSound() {
 			return ErrWrongSession

@@ -45,9 +45,11 @@ type FleetLease interface {
 	HandOver()
 }
 
-// maxLeaseWait is how long a process keeps the fleet's lease while it has no connection to execute on. Another
-// process may have one free.
-const maxLeaseWait = 100 * time.Millisecond
+// A process keeps the fleet's lease only so long while it has no connection to execute on. Another may have one free.
+const (
+	maxLeaseWait = 100 * time.Millisecond // for a place in the pool
+	maxDialWait  = 500 * time.Millisecond // for the driver, which may be waiting for a pool of its own
+)
 
 func (x *execution[R]) usesFleet() bool {
 	if x.fleet == nil || x.local || !x.fleet.Usable() {
