@@ -56,14 +56,20 @@ func (l *Lease) WriteOffAfter(ctx context.Context) {
 	l.orphan = o
 	o.stop = context.AfterFunc(ctx, func() {
 		time.AfterFunc(patience, func() {
-			p.mu.Lock()
-			reliedOn := p.reliedOnLocked()
-			p.mu.Unlock()
-			if !reliedOn && o.settled.CompareAndSwap(false, true) {
+			if p.mayWriteOff() && o.settled.CompareAndSwap(false, true) {
 				p.freePlace()
 			}
 		})
 	})
+}
+
+// mayWriteOff reports whether the next call may go without the session of a connection that hangs. A server's
+// session does not outlast a cancelled call on the bare driver either, so only a pool of one has to wait for it.
+func (p *Pool) mayWriteOff() bool {
+	p.mu.Lock()
+	reliedOn := p.reliedOnLocked()
+	p.mu.Unlock()
+	return !reliedOn || p.cfg.Remote && p.OuterLimit != nil && p.OuterLimit() != 1
 }
 
 // reclaim reports whether the lease still has its place. o may be nil.
