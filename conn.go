@@ -172,6 +172,7 @@ func (cn *conn) IsValid() bool {
 	}
 	cn.unpin()
 	cn.checkout = nil
+	cn.connector.pool.RestSeat(&cn.seat)
 	return !cn.broken
 }
 

@@ -53,7 +53,8 @@ type Pool struct {
 
 	dialled      atomic.Bool
 	dialSuffices atomic.Bool   // see resetNew
-	reused       atomic.Bool   // database/sql has passed a virtual connection from one caller to another
+	reused       atomic.Bool   // database/sql is seen to pass virtual connections from one caller to another
+	resting      atomic.Int32  // virtual connections that database/sql has taken back; counted only with MaxOpen
 	doubts       atomic.Uint32 // how often the idle connections have been called into doubt
 	inTx         atomic.Int32  // connections that were given back in a transaction
 	altered      atomic.Int32  // connections that were given back with a changed session

@@ -4,8 +4,9 @@ import "sync/atomic"
 
 // A Seat is a virtual connection, as the pool sees it.
 type Seat struct {
-	checkouts atomic.Uint32 // after the first
-	turn      atomic.Uint32 // ends when a caller leaves a flight that it started
+	checkouts atomic.Uint32 // how often database/sql has reused it
+	turn      atomic.Uint32 // goes up when its caller leaves a flight, which voids the Tickets
+	resting   bool          // it is counted in Pool.resting; database/sql makes one call at a time
 
 	// Guarded by the pool's mutex, and used only without MaxOpen.
 	idle   *Conn
@@ -37,8 +38,24 @@ func (p *Pool) OpenSeat() {
 	p.mu.Unlock()
 }
 
+// RestSeat says that database/sql has taken the virtual connection back.
+func (p *Pool) RestSeat(s *Seat) {
+	if !s.resting && !p.seated() {
+		s.resting = true
+		p.resting.Add(1)
+	}
+}
+
+func (p *Pool) endRest(s *Seat) {
+	if s.resting {
+		s.resting = false
+		p.resting.Add(-1)
+	}
+}
+
 // ReuseSeat says that database/sql has given the virtual connection to another caller.
 func (p *Pool) ReuseSeat(s *Seat) {
+	p.endRest(s)
 	s.checkouts.Add(1)
 	if !p.reused.Load() {
 		p.reused.Store(true)
@@ -51,6 +68,10 @@ func (p *Pool) ReuseSeat(s *Seat) {
 // keeps may all be without a real one. So the last one stays open, unused, until another has been dialled.
 func (p *Pool) CloseSeat(s *Seat) error {
 	if !p.seated() {
+		// With no idle connection left, database/sql may have been told to keep none from now on.
+		if p.endRest(s); p.resting.Load() == 0 {
+			p.reused.Store(false)
+		}
 		return nil
 	}
 	p.mu.Lock()
