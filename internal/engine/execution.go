@@ -136,7 +136,7 @@ func (x *execution[R]) Party() (string, bool) {
 // Connecting implements [Progress].
 func (x *execution[R]) Connecting(idle bool) {
 	if x.handOver != nil {
-		x.handOver.Stop()
+		x.handOver.Reset(maxDialWait)
 	}
 	x.connected = x.clock.Elapsed()
 	x.flight.Connecting(idle)
@@ -144,6 +144,9 @@ func (x *execution[R]) Connecting(idle bool) {
 
 // Sending implements [Progress].
 func (x *execution[R]) Sending() error {
+	if x.handOver != nil {
+		x.handOver.Stop()
+	}
 	if !x.text.Marker.Global {
 		if !x.watch.SessionSound() {
 			return ErrWrongSession
