@@ -3,6 +3,7 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
+	"sync"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
@@ -37,9 +38,10 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 		rows, _, err := q.Execute(ctx, engine.Execution{})
 		return rows, err
 	}
-	onHeap := q // only a marked query pays for the allocation
+	onHeap := queries.Get().(*query)
+	*onHeap = q
 	req := engine.Request[driver.Rows]{
-		Text: q.text, Args: q.args, Mark: mark, Query: &onHeap, Checkout: cn.otherCheckout(ctx), Binary: q.binary(),
+		Text: q.text, Args: q.args, Mark: mark, Query: onHeap, Checkout: cn.otherCheckout(ctx), Binary: q.binary(),
 	}
 	if t != nil {
 		req.Tx = &t.Tx
@@ -50,8 +52,13 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 	if err != nil {
 		cn.seat.Leave()
 	}
+	*onHeap = query{}
+	queries.Put(onHeap)
 	return rows, err
 }
+
+// queries spares a marked call an allocation. The engine uses a Query only until Do returns.
+var queries = sync.Pool{New: func() any { return new(query) }}
 
 // joinTx tells q's transaction, if it has one, about it. It reports whether q is part of that's setup.
 func (q *query) joinTx() (setup bool) {

@@ -18,7 +18,7 @@ import (
 const (
 	// overhead is the heap that an entry takes besides its value and names: the Entry, and otter's node, table
 	// slot and frequency sketch.
-	overhead = 368
+	overhead = 416
 
 	// maxTTL keeps otter's clock from overflowing.
 	maxTTL = 100 * 365 * 24 * time.Hour
@@ -41,7 +41,9 @@ type Entry[V any] struct {
 	Names   []Name        // of the call that kept it
 	Remote  bool          // it may be older than the records, and the fleet has vouched only for Names
 
+	key              Key
 	window           time.Duration // from Arrived to Until
+	removed          atomic.Bool
 	backoff, retryAt atomic.Int64
 }
 
@@ -64,7 +66,7 @@ type Cache[V any] struct {
 	records  records
 
 	// The store is made for the first result, since most databases keep none.
-	store  atomic.Pointer[otter.Cache[Key, *Entry[V]]]
+	store  atomic.Pointer[store[V]]
 	mu     sync.Mutex // orders making the store and closing it
 	closed bool
 }
@@ -81,7 +83,7 @@ func (c *Cache[V]) Get(key Key, names []Name, f Forgotten, now time.Duration) *E
 	if store == nil {
 		return nil
 	}
-	e, _ := store.GetIfPresent(key)
+	e := store.get(key)
 	if e == nil || now >= e.Until || e.SentAt <= f.Recorded {
 		return nil
 	}
@@ -114,27 +116,19 @@ func (c *Cache[V]) Put(key Key, e *Entry[V]) {
 			}
 			e.Until = max(e.Until, old.Until)
 		}
-		e.window = min(e.Until-e.Arrived, maxTTL)
+		e.key, e.window = key, min(e.Until-e.Arrived, maxTTL)
 		return e, otter.WriteOp
 	})
 }
 
-func (c *Cache[V]) open() *otter.Cache[Key, *Entry[V]] {
+func (c *Cache[V]) open() *store[V] {
 	if store := c.store.Load(); store != nil {
 		return store
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed && c.store.Load() == nil {
-		c.store.Store(otter.Must(&otter.Options[Key, *Entry[V]]{
-			MaximumWeight: uint64(c.maxBytes),
-			Weigher:       func(_ Key, e *Entry[V]) uint32 { return uint32(e.weight()) },
-			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[Key, *Entry[V]]) time.Duration {
-				return e.Value.window
-			}),
-			// Evicting on the caller's goroutine holds the bound at all times, and starts no goroutines.
-			Executor: func(fn func()) { fn() },
-		}))
+		c.store.Store(newStore[V](c.maxBytes))
 	}
 	return c.store.Load()
 }

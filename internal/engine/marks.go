@@ -13,17 +13,22 @@ type marksKey struct{}
 // marks is a context that holds all of this module's values, so that a call needs one lookup.
 type marks struct {
 	context.Context
-	parts     []byte // of the scope, encoded
-	tags      []cache.Name
-	badTags   string // why tags lacks some
-	fresh     Freshness
-	nesting   uint32 // see ctxvalues.Source
-	allow     bool
-	bypass    bool
-	emptyPart bool
+	*labels
+	fresh  Freshness
+	allow  bool
+	bypass bool
 }
 
-var noMarks marks
+// labels are what a request sets once. They are apart so that Allow, which may come with each call, copies little.
+type labels struct {
+	parts     []byte // of the scope, encoded
+	nesting   uint32 // see ctxvalues.Source
+	emptyPart bool
+	tags      []cache.Name
+	badTags   string // why tags lacks some
+}
+
+var noMarks = marks{labels: new(labels)}
 
 func marksOf(ctx context.Context) *marks {
 	if m, ok := ctx.Value(marksKey{}).(*marks); ok {
@@ -36,6 +41,15 @@ func newMarks(parent context.Context) *marks {
 	m := *marksOf(parent)
 	m.Context = parent
 	return &m
+}
+
+// newLabels is newMarks for a caller that changes the labels.
+func newLabels(parent context.Context) *marks {
+	m := newMarks(parent)
+	own := *m.labels
+	own.parts, own.tags = slices.Clip(own.parts), slices.Clip(own.tags)
+	m.labels = &own
+	return m
 }
 
 func (m *marks) Value(key any) any {
@@ -64,11 +78,10 @@ func Bypass(ctx context.Context) context.Context {
 
 // WithScope is the public function of that name.
 func WithScope(ctx context.Context, parts []string) context.Context {
-	m := newMarks(ctx)
+	m := newLabels(ctx)
 	if len(m.parts) > 0 && len(parts) > 0 {
 		m.nesting = m.nesting*65599 + uint32(len(m.parts))
 	}
-	m.parts = slices.Clip(m.parts)
 	for _, part := range parts {
 		m.parts = appendPart(m.parts, part)
 		m.emptyPart = m.emptyPart || part == ""

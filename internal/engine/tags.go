@@ -25,8 +25,7 @@ var (
 
 // WithTags is the public function of that name.
 func WithTags(ctx context.Context, tags []string) context.Context {
-	m := newMarks(ctx)
-	m.tags = slices.Clip(m.tags)
+	m := newLabels(ctx)
 	for _, tag := range tags {
 		switch name := cache.TagName(tag); {
 		case m.badTags != "":

@@ -38,7 +38,7 @@ func (b *builder) addRow(row []driver.Value) Cause {
 		clear(cells[len(r.cells):])
 		return cause
 	}
-	ownBytes(cells[len(r.cells):])
+	ownBytes(cells[len(r.cells):], nil, 0)
 	r.cells, r.widest = cells, max(r.widest, int64(blobs+texts))
 	r.sets[len(r.sets)-1].rows++
 	return 0

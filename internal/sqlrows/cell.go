@@ -58,20 +58,22 @@ func lengths(row []driver.Value) (blobs, texts int) {
 	return blobs, texts
 }
 
-// ownBytes replaces each []byte in row by a copy. The copies share one
-// allocation, but have no spare capacity through which to reach each other.
-func ownBytes(row []driver.Value) {
-	var free []byte
+// ownBytes replaces each []byte in row by a copy, and returns what is left of free. If that has too little room it
+// makes enough for a few more rows, up to the number given. The copies have no spare capacity through which to reach
+// each other.
+func ownBytes(row []driver.Value, free []byte, rowsLeft int) []byte {
+	const ahead = 4 << 10
 	for i, v := range row {
 		if b, _ := v.([]byte); b != nil {
-			if free == nil {
+			if free == nil || len(free) < len(b) {
 				n, _ := lengths(row[i:])
-				free = make([]byte, n)
+				free = make([]byte, int(n)+min(int(n)*rowsLeft, ahead))
 			}
 			n := copy(free, b)
 			row[i], free = free[:n:n], free[n:]
 		}
 	}
+	return free
 }
 
 // A sparse holds an extra value for some of a result's cells, by their index.

@@ -26,6 +26,7 @@ type replay struct {
 	ctx   context.Context
 	res   *Result  // nil once closed
 	names []string // the reader's copy of the column names, or empty room for it
+	free  []byte   // room for its copies of bytes
 	row   int      // how many rows of the set have been read
 	set   int32
 
@@ -86,7 +87,7 @@ func (p *replay) Next(dest []driver.Value) error {
 		return err
 	}
 	n := copy(dest, p.res.cells[p.cell(0):][:len(p.current().columns)])
-	ownBytes(dest[:n])
+	p.free = ownBytes(dest[:n], p.free, p.current().rows-p.row)
 	return nil
 }
 
@@ -118,7 +119,7 @@ func (p *replay) Close() error {
 		return nil
 	}
 	// A caller that keeps the column names keeps this struct alive, but not the result.
-	p.ctx, p.res = nil, nil
+	p.ctx, p.res, p.free = nil, nil, nil
 	if p.charged {
 		r.budget.Leave(r.widest, p.seated)
 	}
