@@ -76,7 +76,7 @@ type Config struct {
 	// even beyond it. Zero means 256 MiB.
 	MaxBufferedBytes int64
 
-	// MaxCacheBytes limits the results kept for [MaxAge] and the stale options. Zero means 64 MiB.
+	// MaxCacheBytes limits the results cached for [MaxAge] and the stale options. Zero means 64 MiB.
 	MaxCacheBytes int64
 
 	// Logger gets warnings about marks and settings that have no effect. Nil means slog.Default().

@@ -20,7 +20,7 @@ var (
 	_ io.Closer        = (*Connector)(nil)
 )
 
-// A Connector holds the flights, kept results and real connections of one sql.DB. It is safe for concurrent
+// A Connector holds the flights, cached results and real connections of one sql.DB. It is safe for concurrent
 // use.
 type Connector struct {
 	engine  *engine.Engine[driver.Rows]

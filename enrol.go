@@ -79,7 +79,7 @@ func (m *member) Forget(ctx context.Context, names []cache.Name) error {
 
 func (m *member) Current() bool {
 	if m.listener == nil {
-		m.warnings.Once("reads with tags use no kept result, because Config.Fleet cannot carry forgetting",
+		m.warnings.Once("reads with tags use no cached result, because Config.Fleet cannot carry forgetting",
 			"fix", "use a sqlcollapse.ForgettingFleet, such as that of a newer rediscollapse")
 		return false
 	}

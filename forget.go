@@ -2,7 +2,7 @@ package sqlcollapse
 
 import "context"
 
-// Forget makes sure that no later call of query with args, in ctx's scope, is answered by a flight sent before
+// Forget makes sure that no later call of query with args, in ctx's scope, gets a result that was sent before
 // now. Call it once a write has committed. Arguments count by value, so 7 names a read of int64(7), and the text's
 // comments, spacing and letter case do not count. With a fleet it binds the other processes too.
 func (c *Connector) Forget(ctx context.Context, query string, args ...any) {

@@ -10,24 +10,24 @@ import (
 // Where options disagree, the stricter level and the shorter duration win.
 type Option struct{ f engine.Freshness }
 
-// Strict accepts only a flight sent after the call began, so the answer is never older than the bare
+// Strict accepts only a query that was sent after the call began, so the answer is never older than the bare
 // driver's would be, whoever wrote.
 func Strict() Option { return Option{engine.Strict()} }
 
-// Relaxed accepts any flight that is running, even one sent before the caller's own write.
+// Relaxed accepts any in-flight query, even one sent before the caller's own write.
 func Relaxed() Option { return Option{engine.Relaxed()} }
 
-// MaxAge keeps a successful result, and accepts a kept one for d after it arrived. It implies [Relaxed]:
-// writes do not evict, [Connector.Forget] does.
+// MaxAge caches a successful result, and accepts a cached one for d after it arrived. It implies [Relaxed]:
+// only a write that has one of the read's tags evicts it. See [WithTags].
 func MaxAge(d time.Duration) Option { return Option{engine.Within(engine.MaxAge, d)} }
 
-// StaleWhileRevalidate accepts a kept result for d after its [MaxAge] has ended, while one flight refreshes
+// StaleWhileRevalidate accepts a cached result for d after its [MaxAge] has ended, while one query refreshes
 // it in the background. It implies [Relaxed].
 func StaleWhileRevalidate(d time.Duration) Option {
 	return Option{engine.Within(engine.StaleWhileRevalidate, d)}
 }
 
-// StaleIfError accepts a kept result for d after its [MaxAge] has ended, if the database is unavailable.
+// StaleIfError accepts a cached result for d after its [MaxAge] has ended, if the database is unavailable.
 // It implies [Relaxed].
 func StaleIfError(d time.Duration) Option { return Option{engine.Within(engine.StaleIfError, d)} }
 

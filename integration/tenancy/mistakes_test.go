@@ -84,7 +84,7 @@ func TestResetSessionMissesNewConnections(t *testing.T) {
 	_, dsn := newDatabase(t)
 	for name, open := range openers {
 		db := open(t, connector(t, dsn, stdlib.OptionResetSession(setTenant)))
-		if err := direct(withTenant(t.Context(), "t0"), db); !errors.Is(err, errWrongRows) {
+		if err := direct(asTenant(t.Context(), "t0"), db); !errors.Is(err, errWrongRows) {
 			t.Errorf("%s: the read on a new connection ended in %v, want wrong rows", name, err)
 		}
 		rig.Must(t, direct(caller(t, 0), db))
@@ -95,7 +95,7 @@ func TestResetSessionMissesNewConnections(t *testing.T) {
 func TestFailedHook(t *testing.T) {
 	_, dsn := newDatabase(t)
 	// The server refuses this tenant, which is not UTF-8, and the connection stays sound.
-	bad := withTenant(t.Context(), "\xff")
+	bad := asTenant(t.Context(), "\xff")
 	for name, open := range openers {
 		db := open(t, connector(t, dsn, stdlib.OptionAfterConnect(setTenant), stdlib.OptionResetSession(setTenant)))
 		for _, ctx := range []context.Context{bad, sqlcollapse.Allow(bad)} {

@@ -20,7 +20,7 @@ func TestManualQuotesThisFile(t *testing.T) {
 
 type tenantKey struct{}
 
-func withTenant(ctx context.Context, tenant string) context.Context {
+func asTenant(ctx context.Context, tenant string) context.Context {
 	return context.WithValue(ctx, tenantKey{}, tenant)
 }
 
@@ -64,7 +64,25 @@ func openHooked(pgxConfig *pgx.ConnConfig, cfg sqlcollapse.Config) (*sql.DB, err
 	return db, nil
 }
 
-func queryByFunction(ctx context.Context, db *sql.DB) (*sql.Rows, error) {
-	rows, err := db.QueryContext(ctx, "SELECT /* sqlcollapse */ * FROM notes_of($1)", tenantOf(ctx))
-	return rows, err
+func sharingInTx() sqlcollapse.Config {
+	cfg := sqlcollapse.Config{
+		ShareInTx: true,
+		Pool:      sqlcollapse.Pool{MaxOpen: 10},
+	}
+	return cfg
+}
+
+func withTenant(ctx context.Context, db *sql.DB, tenant string, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.ExecContext(ctx, "SELECT set_config('app.tenant', $1, true)", tenant); err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }

@@ -24,13 +24,7 @@ const (
 CREATE TABLE all_notes AS SELECT 't' || t AS tenant FROM generate_series(0, 3) t, generate_series(1, 3);
 ALTER TABLE all_notes ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON all_notes USING (tenant = current_setting('app.tenant', true));
-CREATE VIEW notes WITH (security_invoker) AS SELECT * FROM all_notes WHERE (SELECT counted(0.001) AND gate(1));
-
-CREATE FUNCTION notes_of(tenant text) RETURNS SETOF notes LANGUAGE plpgsql AS $$
-BEGIN
-	PERFORM set_config('app.tenant', tenant, true);
-	RETURN QUERY SELECT * FROM notes;
-END $$`
+CREATE VIEW notes WITH (security_invoker) AS SELECT * FROM all_notes WHERE (SELECT counted(0.001) AND gate(1))`
 
 	listNotes = "SELECT tenant FROM notes"
 )
@@ -56,7 +50,7 @@ func hooked(t *testing.T, dsn string, cfg sqlcollapse.Config) (*sql.DB, *sqlcoll
 
 // caller returns the context of the i-th caller, which marks every read.
 func caller(t *testing.T, i int) context.Context {
-	return sqlcollapse.Allow(withTenant(t.Context(), fmt.Sprint("t", i%tenants)))
+	return sqlcollapse.Allow(asTenant(t.Context(), fmt.Sprint("t", i%tenants)))
 }
 
 var errWrongRows = errors.New("wrong rows")
@@ -87,19 +81,12 @@ func own(ctx context.Context) func(*sql.Rows, error) error {
 
 func direct(ctx context.Context, db *sql.DB) error { return own(ctx)(db.QueryContext(ctx, listNotes)) }
 
-func byFunction(ctx context.Context, db *sql.DB) error { return own(ctx)(queryByFunction(ctx, db)) }
-
 func withScope(ctx context.Context, db *sql.DB) error {
 	return direct(scopedByContext(ctx, tenantOf(ctx), "reader"), db)
 }
 
 func inTx(ctx context.Context, db *sql.DB) error {
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	_, err = tx.ExecContext(ctx, "SELECT set_config('app.tenant', $1, true)", tenantOf(ctx))
-	return errors.Join(err, own(ctx)(tx.QueryContext(ctx, listNotes)), tx.Commit())
+	return withTenant(ctx, db, tenantOf(ctx), func(tx *sql.Tx) error { return own(ctx)(tx.QueryContext(ctx, listNotes)) })
 }
 
 // onConn sets the tenant through a marked Query, which is harder on the wrapper than Exec.
@@ -169,11 +156,12 @@ func TestRowLevelSecurity(t *testing.T) {
 		{name: "transaction", cfg: unscoped, read: inTx, reads: many},
 		{name: "Conn", cfg: unscoped, read: onConn, reads: many},
 		{name: "hook", cfg: scopedByConfig(), read: direct, reads: many, hook: true, shares: true},
+		{name: "hook and no scope", cfg: unscoped, read: direct, reads: many, hook: true, shares: true},
 		{name: "hook and WithScope", cfg: required, read: withScope, reads: many, hook: true, shares: true},
 		{name: "hook and Conn", cfg: scopedByConfig(), read: checkedOut, reads: many, hook: true, shares: true},
 		{name: "hook and Pool zero", cfg: sqlcollapse.Config{Scope: tenantOf}, read: direct, reads: many, hook: true, shares: true},
 		{name: "PgBouncer and transaction", cfg: unscoped, read: inTx, reads: few, bouncer: true},
-		{name: "PgBouncer and function", cfg: unscoped, read: byFunction, reads: many, bouncer: true, shares: true},
+		{name: "PgBouncer and ShareInTx", cfg: sharingInTx(), read: inTx, reads: many, bouncer: true, shares: true},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			pg, dsn := newDatabase(t)

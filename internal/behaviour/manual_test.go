@@ -16,35 +16,24 @@ func TestManualIsCompiled(t *testing.T) {
 	doccheck.Quoted(t, "../../docs/limits.md", "manual_test.go")
 }
 
-const priceQuery = "/* sqlcollapse max-age=1m */ SELECT cents FROM prices WHERE id = $1"
+const (
+	readPrice  = "SELECT /* sqlcollapse max-age=1m tag=price:$1 */ cents FROM prices WHERE id = $1"
+	writePrice = "UPDATE /* sqlcollapse tag=price:$2 */ prices SET cents = $1 WHERE id = $2"
+)
 
-func setPrice(ctx context.Context, db *sql.DB, id, cents int64) error {
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	if _, err := tx.ExecContext(ctx, "UPDATE prices SET cents = $1 WHERE id = $2", cents, id); err != nil {
-		return err
-	}
-	err = tx.Commit()
-	if connector, ok := sqlcollapse.ConnectorOf(db); ok {
-		connector.Forget(ctx, priceQuery, id)
-	}
-	return err
+func forTenant(ctx context.Context, tenant string) context.Context {
+	ctx = sqlcollapse.WithTags(ctx, "tenant:"+tenant)
+	return ctx
 }
 
-func TestForgetAfterTheCommit(t *testing.T) {
-	for name, outcome := range map[string]error{"that succeeds": nil, "that fails": shutdown} {
-		runCase(t, name, pooled(4), func(r *rig) {
-			r.fake.OnCommit = func(*fakedb.Conn) error {
-				r.ask(bg, priceQuery, int64(7)).gets(1)
-				return outcome
-			}
-			equal(r, "error", setPrice(bg, r.db, 7, 450), outcome)
-			r.ask(bg, priceQuery, int64(7)).gets(2)
-		})
-	}
+func TestManualsTags(t *testing.T) {
+	run(t, pooled(4), func(r *rig) {
+		r.ask(forTenant(bg, "a"), readPrice, 7).gets(1)
+		r.exec(bg, writePrice, 450, 7)
+		r.ask(forTenant(bg, "a"), readPrice, 7).gets(2)
+		r.exec(forTenant(bg, "a"), update)
+		r.ask(forTenant(bg, "a"), readPrice, 7).gets(3)
+	})
 }
 
 func openWithLimits(driverName, dsn string) (*sql.DB, error) {

@@ -92,7 +92,7 @@ func txAdvice(why Cause) (cause, fix string) {
 const tagFix = "write tag=name or tag=name:$1, with a string, an integer or a UUID as the argument"
 
 func (w *Warnings) forgotAll(t *sqltext.Text, why string) {
-	if message := "a write forgets every kept result, because its tags cannot be had"; w.firstAbout(t, message) {
+	if message := "a write forgets every cached result, because its tags cannot be had"; w.firstAbout(t, message) {
 		w.Warn(message, "statement", t.Redacted(), "cause", why, "fix", tagFix)
 	}
 }
