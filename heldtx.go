@@ -1,6 +1,7 @@
 package sqlcollapse
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
 var _ engine.TxConn = (*tx)(nil)
@@ -96,8 +98,9 @@ func (t *tx) catchUp(ctx context.Context, x engine.Execution) (noConn bool, err 
 	}
 	real := t.conn.pin.conn().Inner
 	if t.Aborted() && !t.sentAbort {
-		if _, err := driverutil.Exec(ctx, real, engine.AbortSQL, nil); err == nil || ctx.Err() != nil {
-			return false, errAborted
+		// Only the server's own error shows that it will now refuse what follows.
+		if _, err := driverutil.Exec(ctx, real, engine.AbortSQL, nil); err == nil || outage.SQLState(err) == "" {
+			return false, cmp.Or(err, errAborted)
 		}
 		t.sent, t.sentAbort = len(t.setup), true
 	}

@@ -3,12 +3,10 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
-	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
 // A pin is the use of one real connection, by a virtual connection or by a flight. It can be opened again once it
@@ -154,29 +152,4 @@ func (p *pin) lendRaw() driver.Conn {
 		p.conn().Session.Wrote()
 	}
 	return p.conn().Inner
-}
-
-// write comes before a write is sent, and end once it has ended.
-func (p *pin) write(ctx context.Context, q *query) (end func()) {
-	e, real, steps := p.connector.engine, p.conn(), q.text.Session
-	p.wrote = true
-	real.Session.Wrote()
-	e.TagWrite(ctx, q.text, q.args, &real.Tagged)
-	e.Writes.Begin()
-	return func() {
-		e.Writes.End()
-		commits := slices.ContainsFunc(steps, func(s sqltext.SessionStep) bool { return s.Kind == sqltext.SessionCommit })
-		if commits || !p.inTx && !real.Session.InTransaction() {
-			e.Committed(ctx, &real.Tagged)
-		}
-	}
-}
-
-// endWrites follows the end of a transaction that has written.
-func (p *pin) endWrites(ctx context.Context, mayHaveCommitted bool) {
-	if tagged := &p.conn().Tagged; mayHaveCommitted {
-		p.connector.engine.Committed(ctx, tagged)
-	} else {
-		tagged.Take()
-	}
 }

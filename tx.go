@@ -100,8 +100,11 @@ func (t *tx) end(commit bool) (err error) {
 	if p.wrote {
 		c.engine.Writes.Begin()
 		defer c.engine.Writes.End()
-		// MySQL commits at DDL, and has tables that ignore a rollback.
-		defer p.endWrites(t.ctx, commit || c.dialect == DialectMySQL)
+		tagged := &p.conn().Tagged
+		if !commit && c.dialect != DialectMySQL { // MySQL commits at DDL, and has tables that ignore a rollback
+			tagged.Take()
+		}
+		defer func() { c.engine.Committed(t.ctx, tagged, err) }()
 	}
 	p.inTx = false
 	p.conn().Session.EndTx()

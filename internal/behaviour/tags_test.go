@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
@@ -213,3 +215,34 @@ func TestReadAfterATaggedWriteIsNeverStale(t *testing.T) {
 }
 
 func acceptAll(*driver.NamedValue) error { return nil }
+
+func TestWriteThatCommitsAfterItHasReturned(t *testing.T) {
+	var server fakefleet.Server
+	run(t, sc.Config{Fleet: server.Member()}, func(r *rig) {
+		var version atomic.Int64
+		r.serve(func(context.Context, int64) (*fakedb.Result, error) { return fakedb.Row(version.Load()), nil })
+		r.fake.OnCommit = func(*fakedb.Conn) error { return io.ErrUnexpectedEOF }
+		other, _ := open(r, r.fake, sc.Config{Fleet: server.Member()})
+		defer other.Close()
+		readOther := func() (got int64) {
+			r.check(other.QueryRow(taggedRead, 7).Scan(&got))
+			return got
+		}
+		tx, err := r.db.Begin()
+		r.check(err)
+		_, err = tx.Exec(taggedWrite, 7)
+		r.check(err)
+		equal(r, "error", tx.Commit(), io.ErrUnexpectedEOF)
+
+		pass(3*sec + ms)
+		r.ask(bg, taggedRead, 7).gets(0)
+		equal(r, "another instance, before", readOther(), 0)
+		version.Store(1)
+		r.ask(bg, taggedRead, 7).gets(1)
+		pass(sec)
+		equal(r, "another instance, after", readOther(), 1)
+
+		pass(time.Minute)
+		equal(r, "evicted with no write", r.evicts(7, func() { pass(time.Minute) }), false)
+	})
+}

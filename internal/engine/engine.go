@@ -64,6 +64,7 @@ type Engine[R any] struct {
 	overflow       atomic.Int64 // calls running alone under MaxOverflow
 	oversize       oversizeKeys
 	isolations     isolations
+	unsettled      unsettled
 	overlaps       overlaps
 	seen           seen
 	listeners      listeners
@@ -94,6 +95,7 @@ func (e *Engine[R]) JoinFleet(f Fleet) {
 func (e *Engine[R]) Close() {
 	e.flights.Close()
 	e.cache.Close()
+	e.unsettled.close()
 	if e.fleet != nil {
 		e.fleet.Close()
 	}
@@ -121,7 +123,7 @@ type call[R any] struct {
 	tags      []cache.Name
 	names     []cache.Name // its tags and, once a scope or a query has been forgotten, those that cover it
 	forgotten cache.Forgotten
-	unheard   bool // it has tags, and the fleet is out of touch
+	keptAside bool // it may use no kept result for now
 	restarted bool // a flight has had nothing for it
 
 	event    Event

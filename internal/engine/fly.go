@@ -17,7 +17,7 @@ var (
 
 func (c *call[R]) need() flight.Need {
 	need := flight.Need{NotBefore: c.notBefore, ForgottenAt: c.forgotten.Latest(), KeepFor: c.fresh.keepFor()}
-	if !c.unheard {
+	if !c.keptAside {
 		need.MaxAge = c.fresh.windows[MaxAge]
 	}
 	return need

@@ -11,10 +11,13 @@ import (
 
 // fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
 func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
-	if len(c.tags) > 0 && c.fleet != nil && !c.fleet.Current() {
+	switch {
+	case c.unsettled.covers(c.tags):
+		c.notBefore, c.keptAside = c.clock.Tick(), true
+		return rows, false
+	case len(c.tags) > 0 && c.fleet != nil && !c.fleet.Current():
 		// Another process may have forgotten one of the tags unheard, so nothing older than the promise will do.
-		c.notBefore = max(c.notBefore, c.clock.Instant(time.Now().Add(-maxUnheard)))
-		c.unheard = true
+		c.notBefore, c.keptAside = max(c.notBefore, c.clock.Instant(time.Now().Add(-maxUnheard))), true
 		return rows, false
 	}
 	kept, now := c.lookUp(StaleWhileRevalidate)

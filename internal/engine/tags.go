@@ -102,11 +102,17 @@ func (e *Engine[R]) TagWrite(ctx context.Context, t *sqltext.Text, args Args, pe
 	pending.Add(tags...)
 }
 
-// Committed forgets what TagWrite has added to pending, and empties that. It is also for a commit that may have failed.
-func (e *Engine[R]) Committed(ctx context.Context, pending *cache.Set) {
-	if names := pending.Take(); len(names) > 0 {
-		_ = e.forget(context.WithoutCancel(ctx), names...) // a write never fails because of the fleet
+// Committed forgets what TagWrite has added to pending, and empties that. err is the error of the write or the commit,
+// which may have taken effect all the same.
+func (e *Engine[R]) Committed(ctx context.Context, pending *cache.Set, err error) {
+	names := pending.Take()
+	if len(names) == 0 {
+		return
 	}
+	if mayYetCommit(err) {
+		e.unsettle(names)
+	}
+	_ = e.forget(context.WithoutCancel(ctx), names...) // a write never fails because of the fleet
 }
 
 // ForgetTags is the public method of that name.

@@ -150,7 +150,8 @@ func IsSetup(t *sqltext.Text, args Args) bool {
 
 // txObstacle returns what keeps a read that could otherwise be shared in its transaction.
 func (c *call[R]) txObstacle() Cause {
-	switch tx := c.Tx; {
+	tx := c.Tx
+	switch tx.held = tx.held && c.Mark.mode != ModeObserve; {
 	case tx.real != "":
 		return tx.real
 	case !tx.held && c.Mark.mode != ModeObserve:
