@@ -19,9 +19,9 @@ func TestSameAnswersAsBare(t *testing.T) {
 		schema []string
 		reads  []read
 	}{
-		{pgxEngine, postgresSchema, slices.Concat(postgresReads(), pgxReads)},
-		{pgxEngine.with("simple", "&default_query_exec_mode=simple_protocol"), postgresSchema, postgresTypeReads()},
-		{pqEngine, postgresSchema, slices.Concat(postgresReads(), pqReads)},
+		{pgxEngine, postgresSchema, slices.Concat(postgresReads(pgxEngine), pgxReads)},
+		{pgxEngine.with("simple", "&default_query_exec_mode=simple_protocol"), postgresSchema, postgresTypeReads(pgxEngine)},
+		{pqEngine, postgresSchema, slices.Concat(postgresReads(pqEngine), pqReads)},
 		{mysqlEngine, mysqlSchema, mysqlReads},
 		{mysqlEngine.with("interpolated", "?parseTime=true&interpolateParams=true"), mysqlSchema, mysqlReads},
 		{sqliteEngine, sqliteSchema, sqliteReads},
@@ -94,6 +94,11 @@ func (d *differential) compare(t *testing.T, r read, prepared bool) {
 	}
 	wantRoles := map[sqlcollapse.Outcome]int{sqlcollapse.OutcomeExecuted: 1, sqlcollapse.OutcomeShared: 2}
 	if r.alone {
+		// If only its rows show that a read cannot be shared, the call that finds out has executed it.
+		if roles[sqlcollapse.OutcomeExecuted] == 1 && r.byRows {
+			delete(roles, sqlcollapse.OutcomeExecuted)
+			roles[sqlcollapse.OutcomeBypassed]++
+		}
 		wantRoles = map[sqlcollapse.Outcome]int{sqlcollapse.OutcomeBypassed: 3}
 	}
 	if !maps.Equal(roles, wantRoles) {

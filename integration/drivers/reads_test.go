@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/lib/pq"
 	"github.com/shopspring/decimal"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
 // The reads that TestSameAnswersAsBare compares.
@@ -81,19 +83,23 @@ var postgresValues = map[string][]string{
 }
 
 // postgresTypeReads has a read for each type, with a row for each value and one for NULL.
-func postgresTypeReads() (reads []read) {
+func postgresTypeReads(e engine) (reads []read) {
 	for name, values := range postgresValues {
 		query := fmt.Sprintf("VALUES (NULL::%s)", name)
 		for _, v := range values {
 			query += fmt.Sprintf(", ('%s'::%s)", v, name)
 		}
-		reads = append(reads, ok(query))
+		r := ok(query)
+		// Where pgx does the scanning, it decodes an array or a row of an unregistered type by rules that a replay cannot see.
+		r.byRows = e.driver == "pgx" && sqlrows.Flavor == "scan" && (name == "pair" || name == "mood[]")
+		r.alone = r.byRows
+		reads = append(reads, r)
 	}
 	return reads
 }
 
-func postgresReads() []read {
-	return slices.Concat(postgresTypeReads(), []read{
+func postgresReads(e engine) []read {
+	return slices.Concat(postgresTypeReads(e), []read{
 		ok("SELECT 1 AS a, 'x' AS a, NULL"),
 		ok("SELECT 1 AS none WHERE false"),
 		ok("SELECT FROM generate_series(1, 2)"),

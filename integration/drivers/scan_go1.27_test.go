@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/sqlcollapse/sqlcollapse"
@@ -47,11 +46,9 @@ func TestPgxScansArrays(t *testing.T) {
 	t.Run("otelsql below", func(t *testing.T) {
 		db, _ := otelBelow(t, dsn)
 		rig.Must(t, scanArray(sqlcollapse.Bypass(ctx), db))
-		crowd.Run(t, db, 10, func(int) error {
-			if err := scanArray(ctx, db); err == nil || !strings.Contains(err.Error(), "Bypass") {
-				return fmt.Errorf("got %v, want an error that names Bypass", err)
-			}
-			return nil
-		})
+		crowd.Run(t, db, 10, func(int) error { return scanArray(ctx, db) })
+		if s := stats(db); s.Shared != 9 {
+			t.Errorf("%d calls shared, want 9", s.Shared)
+		}
 	})
 }

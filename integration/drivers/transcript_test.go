@@ -17,6 +17,7 @@ type read struct {
 	args   []any
 	fails  bool // on the bare driver too
 	alone  bool // it cannot be shared
+	byRows bool // and only its rows show that
 	direct bool // it cannot be prepared
 }
 
