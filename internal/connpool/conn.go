@@ -24,10 +24,10 @@ type Conn struct {
 	born      time.Time
 	dialTook  time.Duration
 	shelf     shelf
-	stateful  bool // it is counted in Pool.stateful
+	stateful  bool // it holds a setting, a transaction or data that a new connection would lack
 
 	// As of the end of its last lease.
-	doubts    uint32
+	doubts    uint32    // of the pool
 	checkouts uint32    // of its seat
 	idleSince time.Time // set only if it has a seat
 

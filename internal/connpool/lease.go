@@ -24,7 +24,7 @@ type Lease struct {
 	conn     *Conn
 	want     Want
 	used     bool // Ready has been called
-	evicts   bool // conn is only here to be closed
+	evicts   bool // conn is another seat's, and is closed to make room for a dial
 	failures int
 	orphan   *orphan
 }
@@ -85,16 +85,17 @@ func (l *Lease) Retry() bool {
 	return l.failures < tries
 }
 
-// reuse checks and resets l's idle connection. If that is not to be used but has not failed, reuse gets rid of it
-// and reports true.
+// reuse checks and resets l's idle connection, and reports false if the reset fails. A connection that has not failed
+// but must not be used is closed, which leaves l to dial and costs it no try.
 func (l *Lease) reuse(ctx context.Context, learn bool) bool {
 	c, p := l.conn, l.pool
 	if l.doubts(c) || !l.answers(ctx, c) {
 		l.replace(ctx)
 		return true
 	}
-	// Until database/sql passes a connection on, the program may rely on a dial for each caller to set the tenant.
-	// Such a connection is passed on here only if the reset reads all that the dial did.
+	// A program may set the tenant in the dial, and use SetMaxIdleConns(0) to get a dial for each caller. So unless
+	// database/sql is seen to reuse connections, one whose dial read the context is reused only if its reset reads
+	// the same keys.
 	personal := c.dialKeys != 0 && !p.reused.Load() && !p.seated()
 	if c.resetter == nil {
 		if personal {
@@ -122,7 +123,8 @@ func (l *Lease) reset(ctx context.Context) bool {
 	return err == nil || !l.want.Shared && !errors.Is(err, driver.ErrBadConn)
 }
 
-// doubts reports whether c has been idle since Doubt was called, and l is one that must not risk it.
+// doubts reports whether l must dial because c was idle when Doubt was called. A connection that holds something
+// which a new one would lack is always tried.
 func (l *Lease) doubts(c *Conn) bool {
 	if c.doubts == l.pool.doubts.Load() || c.stateful {
 		return false

@@ -38,7 +38,7 @@ func (l *Lease) DiscardAfterPanic() {
 	waitFor(context.Background(), inBackground(lease.Discard), time.Second)
 }
 
-// An orphan is the place of a flight's lease, which no virtual connection stands for.
+// An orphan settles who frees the place of a flight's lease: its holder, or the timer of WriteOffAfter.
 type orphan struct {
 	settled atomic.Bool // the place has been freed, by one side or the other
 	stop    func() bool

@@ -88,6 +88,7 @@ func New(connector driver.Connector, cfg Config) *Pool {
 	return &Pool{connector: connector, cfg: cfg}
 }
 
+// seated reports whether each real connection belongs to a Seat.
 func (p *Pool) seated() bool { return p.cfg.MaxOpen == 0 }
 
 // limitLocked returns how many connections may be open. Without MaxOpen that is as many as database/sql has ever
@@ -142,12 +143,13 @@ func (p *Pool) Reserve(ctx context.Context, l *Lease, want Want) (bool, error) {
 	return p.wait(ctx, w, place)
 }
 
-// mayExceedLocked reports whether the sql.DB can be asked if it has room for another connection. A program that has
-// only ever had one may rely on what is in it, whatever the limit.
+// mayExceedLocked reports whether the sql.DB can be asked if it has room for another connection.
 func (p *Pool) mayExceedLocked() bool {
 	return p.seated() && p.OuterLimit != nil && !p.reliedOnLocked()
 }
 
+// reliedOnLocked reports whether the program has only ever had one connection, and has left something in it. Its
+// next call may then expect that, whatever the limit.
 func (p *Pool) reliedOnLocked() bool { return p.peakSeats <= 1 && p.stateful > 0 }
 
 func (p *Pool) wait(ctx context.Context, w *waiter, place *list.Element) (bool, error) {

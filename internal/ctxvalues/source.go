@@ -46,7 +46,9 @@ const (
 	opaque                       // it cannot be compared and there is no scope, so the call runs alone
 )
 
-// appendValue appends what two calls must have in common under k.
+// appendValue appends what two calls must have in common under k. Plain data counts by content, except that a scope
+// stands for whatever is read after the session hooks. Any other value needs a scope. Where the scope stands for a
+// value, its nesting counts too.
 func (s *Source) appendValue(dst []byte, k *key) ([]byte, treatment) {
 	scoped := s.SessionScoped
 	if k.phase == statement {

@@ -18,7 +18,7 @@ type Watch struct {
 	mu      sync.Mutex
 	source  *Source
 	news    []reading
-	pointer *Source // lent a session hook a value that is not plain data
+	pointer *Source // the first source from which a session hook got a value that is not plain data
 	blind   bool    // the driver asked for a value that nobody could give
 }
 
