@@ -17,7 +17,11 @@ import (
 )
 
 func TestRandomProgramsCannotTellTheWrapperFromTheDriver(t *testing.T) {
-	for seed := range uint64(4) {
+	seeds := uint64(4)
+	if raceDetector {
+		seeds = 1 // a program has one goroutine, so more of them show the detector little
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			eachSetup(t, allFlavors, func(t *testing.T, s setup) {
 				fake := &fakedb.DB{Flavor: s.flavor}

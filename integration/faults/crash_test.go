@@ -12,6 +12,9 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
+// readers is how many callers lose their backend. Each reads a megabyte, which the race detector makes slow.
+var readers = rig.Heavy(callers, 10)
+
 const (
 	callers = 100
 	whole   = 1000 // rows
@@ -50,8 +53,8 @@ func read(ctx context.Context, db *sql.DB, query string, args ...any) (r reading
 
 var errOrder = errors.New("a row is out of place")
 
-func stampede(ctx context.Context, t *testing.T, db *sql.DB, stopAt int) *rig.Crowd[reading] {
-	return rig.Go(t, callers, func(int) reading { return read(ctx, db, listing, stopAt) })
+func stampede(ctx context.Context, t *testing.T, db *sql.DB, n, stopAt int) *rig.Crowd[reading] {
+	return rig.Go(t, n, func(int) reading { return read(ctx, db, listing, stopAt) })
 }
 
 func wantWhole(t testing.TB, readings ...reading) {
@@ -86,7 +89,7 @@ func wantService(t *testing.T, db *sql.DB, c *sqlcollapse.Connector, spoilt int)
 		r = read(ctx, db, listing, 0)
 	}
 	wantWhole(t, r)
-	wantWhole(t, stampede(ctx, t, db, 0).Wait()...)
+	wantWhole(t, stampede(ctx, t, db, readers, 0).Wait()...)
 	rig.Await(t, "flights, waiters, leases and buffered bytes", [4]int{}, func() [4]int {
 		s := c.Stats()
 		return [4]int{s.InFlight, s.Waiters, s.Pool.InUse, int(s.BufferedBytes)}
@@ -115,8 +118,8 @@ func TestBackendLost(t *testing.T) {
 			fillPool(t, pg, db, 1+idle)
 
 			open := pg.Shut(1)
-			crowd := stampede(sqlcollapse.Allow(t.Context()), t, db, tt.stopAt)
-			rig.AwaitWaiters(t, c, callers)
+			crowd := stampede(sqlcollapse.Allow(t.Context()), t, db, readers, tt.stopAt)
+			rig.AwaitWaiters(t, c, readers)
 			pg.AwaitGate(1, 1)
 
 			spoilt := 0

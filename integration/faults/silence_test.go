@@ -36,7 +36,7 @@ func onEachLink(t *testing.T, cfg sqlcollapse.Config, test func(*testing.T, link
 // silenceAmidRows returns callers that wait for the second half of a result, which will never come.
 func (l link) silenceAmidRows(ctx context.Context, t *testing.T) *rig.Crowd[reading] {
 	open := l.pg.Shut(1)
-	crowd := stampede(sqlcollapse.Allow(ctx), t, l.db, whole/2)
+	crowd := stampede(sqlcollapse.Allow(ctx), t, l.db, callers, whole/2)
 	rig.AwaitWaiters(t, l.c, callers)
 	l.pg.AwaitGate(1, 1)
 	l.Silence()
@@ -70,7 +70,7 @@ func TestSilenceEndsInTimeout(t *testing.T) {
 		l.Silence()
 		// The first flight hangs on the idle connection, the second on a dial.
 		for range 2 {
-			wantError(t, sqlcollapse.ErrTimeout, stampede(sqlcollapse.Allow(t.Context()), t, l.db, 0).Wait())
+			wantError(t, sqlcollapse.ErrTimeout, stampede(sqlcollapse.Allow(t.Context()), t, l.db, callers, 0).Wait())
 		}
 		l.Resume()
 		l.awaitService(t)

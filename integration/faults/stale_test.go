@@ -108,7 +108,7 @@ func TestStaleIfErrorReplacesHalfAResult(t *testing.T) {
 			wantWhole(t, read(ctx, db, listing, whole/2))
 
 			pg.Shut(1)
-			crowd := stampede(ctx, t, db, whole/2)
+			crowd := stampede(ctx, t, db, callers, whole/2)
 			rig.AwaitWaiters(t, c, callers)
 			pg.AwaitGate(1, 1)
 			pg.TerminateBlocked()

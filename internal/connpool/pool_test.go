@@ -136,8 +136,8 @@ func TestIdleConnectionsExpire(t *testing.T) {
 	run(t, Config{MaxOpen: 2, MaxIdleTime: time.Second, MaxLifetime: 2 * time.Second}, func(r *rig) {
 		_, want := r.newSeat()
 		var used []int
-		for _, pause := range []time.Duration{0, 900, 900, 900, 1100} {
-			time.Sleep(pause * time.Millisecond)
+		for _, pause := range []int{0, 900, 900, 900, 1100} {
+			time.Sleep(time.Duration(pause) * time.Millisecond)
 			used = append(used, r.use(r.Context(), want))
 		}
 		r.want("connections", used, 1, 1, 1, 2, 3)

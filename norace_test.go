@@ -1,0 +1,5 @@
+//go:build !race
+
+package sqlcollapse_test
+
+const raceDetector = false
