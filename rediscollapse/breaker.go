@@ -1,10 +1,8 @@
 package rediscollapse
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -39,19 +37,25 @@ func (c *circuit) failure() error {
 // A command is a script that is on its way to the server and back.
 type command struct {
 	name name
+	left time.Time
 	done chan struct{}
 	cmd  *redis.Cmd // set before done closes
 }
 
-// start runs a script on a goroutine of its own, because a go-redis client ignores a context's deadline unless
-// it was configured not to. Only ctx's values are used.
+// start runs one of the scripts about a query.
 func (m *member) start(ctx context.Context, script *redis.Script, n name, token string, args ...any) *command {
-	c := &command{name: n, done: make(chan struct{})}
+	return m.run(ctx, script, n, n.keys(token), append([]any{token}, args...))
+}
+
+// run runs a script on a goroutine of its own, because a go-redis client ignores a context's deadline unless
+// it was configured not to. Only ctx's values are used.
+func (m *member) run(ctx context.Context, script *redis.Script, n name, keys []string, args []any) *command {
+	c := &command{name: n, left: time.Now(), done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.timeout) // this at least ends its retries
 		defer cancel()
-		c.cmd = script.Run(ctx, m.client, n.keys(token), append([]any{token}, args...)...)
+		c.cmd = script.Run(ctx, m.client, keys, args...)
 	}()
 	return c
 }
@@ -98,7 +102,7 @@ func (m *member) mend(broken *circuit, n name) {
 	if m.life.Err() != nil {
 		return
 	}
-	logger := cmp.Or(m.logger, slog.Default())
+	logger := m.log()
 	logger.Warn("rediscollapse: the server failed, so this process collapses by itself", "error", broken.err)
 	for sleep(m.life, probeEvery) {
 		probe := m.start(m.life, probeScript, n, "probe")

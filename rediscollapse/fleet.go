@@ -5,9 +5,10 @@
 //	db, err := sqlcollapse.Open("pgx", dsn, sqlcollapse.Config{Fleet: fleet})
 //
 // One process gets a lease and executes. The others are woken by a message and fetch the sealed result. While
-// the server fails, each process collapses by itself and no query fails for it.
+// the server fails, each process collapses by itself and no query fails for it. What one process forgets, by a tagged
+// write or a Forget method, is forgotten by all.
 //
-// docs/fleet.md has the protocol and the format.
+// docs/fleet.md is the manual.
 package rediscollapse
 
 import (
@@ -53,8 +54,9 @@ const (
 	minTimeout = time.Millisecond
 )
 
-// New returns a Fleet for [sqlcollapse.Config]. It does not contact the server. The Fleet holds one subscriber
-// connection from when the first sql.DB that uses it is opened until the last is closed. It never closes client.
+// New returns a [sqlcollapse.ForgettingFleet] for [sqlcollapse.Config]. It does not contact the server. Opening the
+// first sql.DB that uses the Fleet does, and waits for at most Timeout. From then until the last is closed, the Fleet
+// holds one subscriber connection and polls four times a second. It never closes client.
 func New(client redis.UniversalClient, cfg Config) (sqlcollapse.Fleet, error) {
 	cfg.Lease = cmp.Or(cfg.Lease, 3*time.Second)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 400*time.Millisecond)
@@ -80,6 +82,8 @@ func New(client redis.UniversalClient, cfg Config) (sqlcollapse.Fleet, error) {
 	return &fleet{client: client, keys: keys, lease: cfg.Lease, timeout: cfg.Timeout, logger: cfg.Logger}, nil
 }
 
+var _ sqlcollapse.ForgettingFleet = (*fleet)(nil)
+
 type fleet struct {
 	client         redis.UniversalClient
 	keys           keys
@@ -99,24 +103,42 @@ type member struct {
 	end     context.CancelFunc
 	inbox   inbox
 	circuit atomic.Pointer[circuit]
-	stopped chan struct{} // closed once the subscriber has gone
+	stopped chan struct{} // closed once its goroutines have gone
+
+	origin     origin
+	marks      marks
+	audience   audience
+	debt       debt
+	ledgerDown atomic.Pointer[error] // why the last poll or forget failed, if it did
+	warnOfINFO sync.Once
 }
+
+func (f *fleet) log() *slog.Logger { return cmp.Or(f.logger, slog.Default()) }
 
 func (f *fleet) Attach() (detach func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.attached++; f.attached == 1 {
-		m := &member{fleet: f, stopped: make(chan struct{})}
-		m.life, m.end = context.WithCancel(context.Background())
-		m.inbox.channel = prefix + "wake:" + rand.Text()
-		m.circuit.Store(newCircuit())
-		f.member.Store(m)
-		go func() {
-			defer close(m.stopped)
-			m.inbox.listen(m.life, f.client)
-		}()
+		f.member.Store(f.startMember())
 	}
 	return sync.OnceFunc(f.detach)
+}
+
+func (f *fleet) startMember() *member {
+	m := &member{fleet: f, stopped: make(chan struct{})}
+	m.life, m.end = context.WithCancel(context.Background())
+	m.circuit.Store(newCircuit())
+	rand.Read(m.origin[:])
+	m.audience = audience{greeted: make(chan struct{}), pollNow: make(chan struct{}, 1), began: time.Now()}
+	m.inbox = inbox{channel: prefix + "wake:" + rand.Text(), ledgerChannel: f.keys.ledgerChannel(), onLedger: m.onMessage}
+	go func() {
+		defer close(m.stopped)
+		var following sync.WaitGroup
+		following.Go(m.follow)
+		m.inbox.listen(m.life, f.client)
+		following.Wait()
+	}()
+	return m
 }
 
 func (f *fleet) detach() {

@@ -5,17 +5,20 @@ import (
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
-// Format version 1, which testdata/format1.json pins and lua/ask.lua also reads.
+// The format, which the files in testdata pin and lua/ask.lua also reads. Entries are written in version 2, which adds
+// the position to version 1. The keys are the same for both.
 const (
-	version    = "1"
-	prefix     = "sqlcollapse:" + version + ":"
-	headerForm = version + " %016d %016d "
+	prefix     = "sqlcollapse:1:"
+	headerForm = "2 %016d %016d "
 	headerSize = 36
 )
 
@@ -32,30 +35,50 @@ func (n name) keys(token string) []string {
 type header struct {
 	granted stamp // when its lease was
 	arrived stamp // no later than it came from the database
+
+	position position // of the ledger before the query was sent; it is zero in version 1, and not in the clear
 }
 
-type keys struct{ naming, sealing []byte }
+type keys struct {
+	naming, sealing []byte
+	ledger          name
+}
 
 func deriveKeys(secret []byte, namespace string) (keys, error) {
 	k, err := hkdf.Key(sha256.New, secret, nil, prefix+namespace, 64)
 	if err != nil {
 		return keys{}, err
 	}
-	return keys{naming: k[:32], sealing: k[32:]}, nil
+	return keys{naming: k[:32], sealing: k[32:], ledger: name(hex.EncodeToString(mac(k[:32], []byte("ledger"))[:8]))}, nil
 }
 
 func (k keys) name(key [32]byte) name { return name(hex.EncodeToString(mac(k.naming, key[:]))) }
+
+// ledgerKeys returns the KEYS of ledger.lua.
+func (k keys) ledgerKeys(names []uint64) []string {
+	base := prefix + "{" + string(k.ledger) + "}:"
+	all := append(make([]string, 0, 2+len(names)), base+"head", base+"log")
+	h, buf := hmac.New(sha256.New, k.naming), make([]byte, 0, sha256.Size)
+	for _, n := range names {
+		h.Reset()
+		h.Write(binary.BigEndian.AppendUint64(buf, n))
+		all = append(all, base+"name:"+hex.EncodeToString(h.Sum(buf)[:12]))
+	}
+	return all
+}
+
+func (k keys) ledgerChannel() string { return prefix + "forget:" + string(k.ledger) }
 
 // seal returns the entry for a result: its header in the clear, a nonce, the ciphertext and the tag.
 func (k keys) seal(n name, h header, result []byte) []byte {
 	entry := fmt.Appendf(nil, headerForm, h.granted, h.arrived)
 	aead, bound := k.cipher(n, entry)
-	return aead.Seal(entry, nil, result, bound)
+	return aead.Seal(entry, nil, slices.Concat([]byte(h.position.String()), result), bound)
 }
 
 // open reports false for anything that seal did not make with these keys for n. It overwrites entry.
-func (k keys) open(n name, entry []byte) (_ header, result []byte, ok bool) {
-	if len(entry) < headerSize || string(entry[:2]) != version+" " {
+func (k keys) open(n name, entry []byte) (h header, result []byte, ok bool) {
+	if len(entry) < headerSize || entry[0] != '1' && entry[0] != '2' {
 		return header{}, nil, false
 	}
 	aead, bound := k.cipher(n, entry[:headerSize])
@@ -66,7 +89,40 @@ func (k keys) open(n name, entry []byte) (_ header, result []byte, ok bool) {
 	}
 	granted, err1 := strconv.ParseInt(string(entry[2:18]), 10, 64)
 	arrived, err2 := strconv.ParseInt(string(entry[19:35]), 10, 64)
-	return header{stamp(granted), stamp(arrived)}, result, err1 == nil && err2 == nil
+	h, ok = header{granted: stamp(granted), arrived: stamp(arrived)}, true
+	if entry[0] == '2' {
+		h.position, result, ok = cutPosition(result)
+	}
+	return h, result, ok && err1 == nil && err2 == nil
+}
+
+// An origin tells a member's items in the ledger's log from those of the others.
+type origin [8]byte
+
+// itemHeaderSize is that of an origin and a salt.
+const itemHeaderSize = 16
+
+// sealItem returns the log's item for names that are forgotten together.
+func (k keys) sealItem(from origin, names []uint64) []byte {
+	item := make([]byte, itemHeaderSize)
+	rand.Read(item[copy(item, from[:]):])
+	aead, bound := k.cipher(k.ledger, item)
+	plain, _ := binary.Append(nil, binary.BigEndian, names) // it fails only for other types
+	return aead.Seal(item, nil, plain, bound)
+}
+
+func (k keys) openItem(item []byte) (from origin, names []uint64, ok bool) {
+	if len(item) < itemHeaderSize {
+		return from, nil, false
+	}
+	aead, bound := k.cipher(k.ledger, item[:itemHeaderSize])
+	plain, err := aead.Open(nil, nil, item[itemHeaderSize:], bound)
+	if err != nil {
+		return from, nil, false
+	}
+	names = make([]uint64, len(plain)/8)
+	_, err = binary.Decode(plain, binary.BigEndian, names)
+	return origin(item), names, err == nil
 }
 
 // cipher gives each entry a key of its own. One key is good for 2^32 random nonces, which a busy fleet would

@@ -47,7 +47,7 @@ func TestGolden(t *testing.T) {
 	if got := n.keys("TOKEN")[:len(g.RedisKeys)]; !slices.Equal(got, g.RedisKeys) {
 		t.Errorf("the keys are %q, want %q", got, g.RedisKeys)
 	}
-	want, entry := header{g.Granted, g.Arrived}, unhex(t, g.Entry)
+	want, entry := header{granted: g.Granted, arrived: g.Arrived}, unhex(t, g.Entry)
 	again := k.seal(n, want, unhex(t, g.Result))
 	if len(again) != len(entry) || !bytes.Equal(again[:headerSize], entry[:headerSize]) || bytes.Equal(again, entry) {
 		t.Errorf("sealed %q, want %q with another nonce", again, entry)

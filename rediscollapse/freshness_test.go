@@ -238,7 +238,7 @@ func TestServerClockSetBack(t *testing.T) {
 		n := keys.name(call.Key)
 		future := stamp(time.Now().Add(time.Hour).UnixMicro())
 		check(t, r.admin.HSet(ctx, n.keys("")[0], "owner", fmt.Sprint(future, future+1)).Err())
-		check(t, r.admin.Set(ctx, n.keys("")[2], keys.seal(n, header{future, future}, []byte("rows")), never).Err())
+		check(t, r.admin.Set(ctx, n.keys("")[2], keys.seal(n, header{future, future, position{"0123456789abcdef", 0}}, []byte("rows")), never).Err())
 
 		ctx, cancel := context.WithTimeout(ctx, giveUp)
 		defer cancel()

@@ -23,6 +23,10 @@ const (
 type inbox struct {
 	channel string
 
+	// The subscription also has the ledger's messages. onLedger gets an empty one when some may have been lost.
+	ledgerChannel string
+	onLedger      func(message string)
+
 	subscribed atomic.Bool
 	refused    atomic.Bool // the server does not let a script publish to channel
 	testedAt   atomic.Pointer[time.Time]
@@ -92,7 +96,7 @@ func (in *inbox) listen(ctx context.Context, client redis.UniversalClient) {
 	for pause := time.Duration(0); sleep(ctx, pause); {
 		sub := client.Subscribe(ctx)
 		stop := context.AfterFunc(ctx, func() { _ = sub.Close() })
-		err := sub.Subscribe(ctx, in.channel)
+		err := sub.Subscribe(ctx, in.channel, in.ledgerChannel)
 		if err == nil {
 			err = in.receive(ctx, sub)
 		}
@@ -118,10 +122,18 @@ func (in *inbox) receive(ctx context.Context, sub *redis.PubSub) error {
 		pinged = silent
 		switch received := received.(type) {
 		case *redis.Message:
-			in.wake(name(received.Payload))
+			if received.Channel == in.ledgerChannel {
+				in.onLedger(received.Payload)
+			} else {
+				in.wake(name(received.Payload))
+			}
 		case *redis.Subscription: // what was sent before now is lost
-			in.subscribed.Store(true)
-			in.wakeAll()
+			if received.Channel == in.ledgerChannel {
+				in.onLedger("")
+			} else {
+				in.subscribed.Store(true)
+				in.wakeAll()
+			}
 		}
 	}
 }

@@ -13,6 +13,9 @@ import (
 // owners that keep dying or handing over could hold it for ever.
 const maxLetdowns = 2
 
+// maxMisses is how many entries a call rejects before it runs alone: a kept one, and one that was on its way.
+const maxMisses = 2
+
 // minPoll is the shortest pause of a call that no message can wake. The pause grows with the wait.
 const minPoll = 5 * time.Millisecond
 
@@ -24,10 +27,12 @@ type join struct {
 	token string // of the last question, and of the lease if that got one
 
 	first    reading // of the first question, by which the later ones are judged too
-	after    stamp   // from the first reply
+	after    stamp   // from the first reply, or the grant of an execution that turned out to be forgotten
+	voucher  voucher // from beside the first reply
 	unwanted string  // the header of an entry that turned out to be a miss
 	awaited  stamp   // the grant of the lease whose result it expects
 	letdowns int
+	misses   int
 }
 
 func (j *join) wait(ctx context.Context) (none sqlcollapse.FleetAnswer, _ error) {
@@ -49,14 +54,23 @@ func (j *join) wait(ctx context.Context) (none sqlcollapse.FleetAnswer, _ error)
 		case "lease":
 			return sqlcollapse.FleetAnswer{Lease: j.hold(ctx, r.granted)}, nil
 		case "result":
-			if answer, ok := j.accept(r, at); ok {
-				return answer, nil
+			h, result, ok := j.keys.open(j.name, []byte(r.entry))
+			forgotten := ok && h.granted <= j.first.now && !j.voucher.covers(h.position)
+			if ok && !forgotten {
+				if answer, ok := j.accept(h, result, r.clock, at); ok {
+					return answer, nil
+				}
 			}
-			if j.unwanted != "" {
+			if j.misses++; j.misses > maxMisses {
 				return none, nil
 			}
-			j.unwanted = r.entry[:min(len(r.entry), headerSize)]
+			if j.unwanted = r.entry[:min(len(r.entry), headerSize)]; forgotten {
+				j.after = max(j.after, h.granted)
+			}
 		case "wait":
+			if j.shun(r, at) {
+				continue
+			}
 			if j.expect(r.granted); j.letdowns == maxLetdowns {
 				return none, nil
 			}
@@ -90,7 +104,14 @@ func (j *join) ask(ctx context.Context) (reply, reading, error) {
 		int64(j.first.now), int64(j.after), j.first.left.UnixMicro(),
 		between(j.call.After, j.first.left), int64(j.history.highest(j.call.After)),
 		blocks, int64(j.history.highest(j.call.Forgotten)), testChannel)
-	if err := j.await(ctx, c); err != nil {
+	var err error
+	if j.first.now == 0 {
+		err = j.awaitVoucher(ctx, j.askToVouch(ctx))
+	}
+	if err == nil {
+		err = j.await(ctx, c)
+	}
+	if err != nil {
 		go j.disown(ctx, c)
 		return reply{}, reading{}, err
 	}
@@ -139,10 +160,20 @@ func (j *join) expect(granted stamp) {
 	}
 }
 
-// accept opens an entry that the server has chosen by its header, which the seal vouches for.
-func (j *join) accept(r reply, at reading) (sqlcollapse.FleetAnswer, bool) {
-	h, result, ok := j.keys.open(j.name, []byte(r.entry))
-	sent := j.sent(h.granted, r.clock, at)
+// shun reports whether the lease that the call has been told to wait for is older than a forget which this process
+// had not heard of, and if so sees that it is not named again. That only saves time: its result would be rejected.
+func (j *join) shun(r reply, at reading) bool {
+	forgotten := j.voucher.forgotten
+	if !forgotten.After(j.call.Forgotten) || !forgotten.After(at.noLaterThan(r.granted)) || r.granted > j.first.now {
+		return false
+	}
+	j.call.Forgotten, j.after = forgotten, max(j.after, r.granted)
+	return true
+}
+
+// accept takes an entry that the server has chosen by its header, which the seal vouches for.
+func (j *join) accept(h header, result []byte, ownersClock int64, at reading) (sqlcollapse.FleetAnswer, bool) {
+	sent := j.sent(h.granted, ownersClock, at)
 	a := sqlcollapse.FleetAnswer{
 		Result:  result,
 		Sent:    sent,
@@ -150,7 +181,7 @@ func (j *join) accept(r reply, at reading) (sqlcollapse.FleetAnswer, bool) {
 		Kept:    h.granted <= j.after,
 	}
 	// A kept result has gone on ageing on its way here.
-	return a, ok && (!a.Kept || time.Since(a.Arrived) < j.call.MaxAge)
+	return a, !a.Kept || time.Since(a.Arrived) < j.call.MaxAge
 }
 
 // sent returns a moment that is not after a grant, by whichever clock makes that oldest.

@@ -52,7 +52,7 @@ func (l *lease) Publish(result []byte, arrived time.Time, keepFor time.Duration)
 		}
 	}
 	// Counted from the grant, the result's age does not depend on how long it takes to reach the server.
-	h := header{granted: l.granted, arrived: l.granted + stamp(atLeast(arrived.Sub(l.learntAt)))}
+	h := header{granted: l.granted, arrived: l.granted + stamp(atLeast(arrived.Sub(l.learntAt))), position: l.voucher.head}
 	_, _ = l.finish(l.ctx, "publish", keepFor, l.keys.seal(l.name, h, result))
 }
 

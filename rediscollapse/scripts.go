@@ -19,11 +19,14 @@ var (
 	finishLua string
 	//go:embed lua/probe.lua
 	probeLua string
+	//go:embed lua/ledger.lua
+	ledgerLua string
 
 	askScript    = newScript(askLua)
 	renewScript  = newScript(renewLua)
 	finishScript = newScript(finishLua)
 	probeScript  = newScript(probeLua)
+	ledgerScript = newScript(ledgerLua)
 )
 
 // newScript may use SHA-1 under GODEBUG=fips140=only, since that is just how the server names a script.

@@ -21,7 +21,7 @@ local blocks = since(ARGV[12], ARGV[13]) -- a lease that is not fresh is then wa
 -- loadResult returns what is known of the stored result, or nil.
 local function loadResult()
   local header = redis.pcall('GETRANGE', resultKey, 0, 35)
-  local granted, arrived = string.match(type(header) == 'string' and header or '', '^1 (%d+) (%d+) $')
+  local granted, arrived = string.match(type(header) == 'string' and header or '', '^[12] (%d+) (%d+) $')
   if not granted then
     return nil
   end
