@@ -15,15 +15,26 @@ var searchDirs = func() []string {
 	return append(dirs, "/usr/sbin")
 }()
 
+// Installed reports whether this package can find a server's program, such as
+// "pgbouncer".
+func Installed(program string) bool { return lookUp(program) != "" }
+
 // find returns the path of a program. If there is none it ends the test with
 // the reason, which says how to get the program.
 func find(t TB, program, reason string) string {
 	t.Helper()
+	path := lookUp(program)
+	if path == "" {
+		skip(t, reason)
+	}
+	return path
+}
+
+func lookUp(program string) string {
 	for _, dir := range append([]string{""}, searchDirs...) {
 		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {
 			return path
 		}
 	}
-	skip(t, reason)
 	return ""
 }

@@ -39,10 +39,11 @@ type Server struct {
 }
 
 // OwnPostgres starts a private server that lasts until the test ends. It needs
-// PostgreSQL installed, whether or not SQLCOLLAPSE_POSTGRES_DSN is set.
-func OwnPostgres(t TB) *Server {
+// PostgreSQL installed, whether or not SQLCOLLAPSE_POSTGRES_DSN is set. Each
+// setting is like "shared_preload_libraries=pg_stat_statements".
+func OwnPostgres(t TB, settings ...string) *Server {
 	t.Helper()
-	d := launchFor(t, postgresRecipe(t, missingOwnPostgres))
+	d := launchFor(t, postgresRecipe(t, missingOwnPostgres, settings...))
 	return &Server{DSN: postgresDSN(d.addr()), Addr: d.addr(), t: t, daemon: d}
 }
 
@@ -59,7 +60,7 @@ func (s *Server) Start() {
 	}
 }
 
-func postgresRecipe(t TB, missing string) recipe {
+func postgresRecipe(t TB, missing string, settings ...string) recipe {
 	t.Helper()
 	initdb, postgres := find(t, "initdb", missing), find(t, "postgres", missing)
 	return recipe{
@@ -68,7 +69,7 @@ func postgresRecipe(t TB, missing string) recipe {
 				"--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
 		},
 		command: func(dir, port string) []string {
-			return []string{
+			args := []string{
 				postgres, "-D", filepath.Join(dir, "data"), "-h", loopback, "-p", port,
 				"-c", "unix_socket_directories=",
 				// synchronous_commit stays on, or Stop would lose commits.
@@ -77,6 +78,10 @@ func postgresRecipe(t TB, missing string) recipe {
 				"-c", "max_connections=300",
 				"-c", "timezone=UTC",
 			}
+			for _, setting := range settings {
+				args = append(args, "-c", setting)
+			}
+			return args
 		},
 		ready: "ready to accept connections",
 		quit:  syscall.SIGQUIT,
