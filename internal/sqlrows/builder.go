@@ -38,7 +38,7 @@ func (b *builder) addRow(row []driver.Value) Cause {
 		clear(cells[len(r.cells):])
 		return cause
 	}
-	ownBytes(cells[len(r.cells):])
+	ownBytes(cells[len(r.cells):], nil, 0)
 	r.cells, r.widest = cells, max(r.widest, int64(blobs+texts))
 	r.sets[len(r.sets)-1].rows++
 	return 0
@@ -56,9 +56,9 @@ func (b *builder) charge(extra int64) Cause {
 		return 0
 	case b.maxBytes > 0 && size > b.maxBytes:
 		return TooLarge
-	case size < smallResult:
-		r.budget.add(size - r.size)
-	case !r.budget.tryAdd(size - r.size):
+	case size < SmallResult:
+		r.budget.Add(size - r.size)
+	case !r.budget.TryAdd(size - r.size):
 		return OverBudget
 	}
 	r.size = size
