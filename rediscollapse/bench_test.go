@@ -71,6 +71,63 @@ func BenchmarkTakeover(b *testing.B) {
 	reportSpread(b, "leases", leases)
 }
 
+// BenchmarkHearing reports the time from a tagged write's return in one process to the end of the first read in
+// another that has the new value. The target is 10 ms at the 99th percentile.
+func BenchmarkHearing(b *testing.B) {
+	const (
+		read  = "/* sqlcollapse max-age=1h tag=register */ SELECT value FROM register"
+		write = "/* sqlcollapse tag=register */ UPDATE register SET value = value + 1"
+	)
+	for name, start := range deployments {
+		b.Run(name, func(b *testing.B) {
+			s := newSite(b, 2, settings{Redis: testserver.Addrs(start(b)), Lease: usual.Lease, Timeout: usual.Timeout})
+			writer, reader := s.workers[0], s.workers[1]
+			var delays []float64
+			for b.Loop() {
+				written := receive(b, "a report", writer.ask(write)).Done
+				r := receive(b, "a report", reader.ask(read))
+				for r.answer() != fmt.Sprint(len(delays)+1) {
+					r = receive(b, "a report", reader.ask(read))
+				}
+				delays = append(delays, r.Done.Sub(written).Seconds()*1000)
+			}
+			reportSpread(b, "ms", delays)
+			b.ReportMetric(delays[len(delays)*99/100], "p99-ms")
+		})
+	}
+}
+
+// BenchmarkTags has a database that takes no time, so the difference that tags make is all the library's.
+func BenchmarkTags(b *testing.B) {
+	a := newWorld(b, deployments["redis"](b)).instance(never)
+	for _, tags := range [][]string{nil, {"x", "y", "z"}} {
+		ctx := tagged(b.Context(), tags...)
+		for name, do := range map[string]func() error{
+			"write": func() error { _, err := a.ExecContext(ctx, "UPDATE quick SET n = 0"); return err },
+			"hit":   func() error { return a.QueryRowContext(ctx, quick).Scan(new(int64)) },
+		} {
+			b.Run(fmt.Sprint(name, "/tags=", len(tags)), func(b *testing.B) {
+				check(b, do())
+				before := a.commands.Load()
+				for b.Loop() {
+					check(b, do())
+				}
+				b.ReportMetric(float64(a.commands.Load()-before)/float64(b.N), "commands/op")
+			})
+		}
+	}
+}
+
+// BenchmarkForgetOneByOne fails if an unrelated result is lost. -benchtime 1000000x fills the log.
+func BenchmarkForgetOneByOne(b *testing.B) {
+	bytes := wantUnrelatedToStay(newWorld(b, deployments["redis"](b)), func(a *instance) {
+		for i := 0; b.Loop(); i++ {
+			check(b, a.ForgetTags(b.Context(), fmt.Sprint(i)))
+		}
+	})
+	b.ReportMetric(float64(bytes)/(1<<20), "log-MiB")
+}
+
 // BenchmarkOutage reports the longest call while the server fails under load, and how long after its return
 // results pass again. The targets are one second and ten.
 func BenchmarkOutage(b *testing.B) {

@@ -130,7 +130,7 @@ func TestDeadlineEndsTheWaitForAnOlderLease(t *testing.T) {
 	})
 }
 
-func TestForgetBindsItsOwnProcess(t *testing.T) {
+func TestForgottenExecutionIsNotWaitedFor(t *testing.T) {
 	for name, forget := range map[string]func(context.Context, *node){
 		"Forget":      func(ctx context.Context, n *node) { n.Forget(ctx, held) },
 		"ForgetScope": func(ctx context.Context, n *node) { n.ForgetScope(ctx) },
@@ -139,25 +139,16 @@ func TestForgetBindsItsOwnProcess(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEachServer(t, func(t *testing.T, r *rig) {
 				ctx := sqlcollapse.Allow(sqlcollapse.WithScope(t.Context(), "tenant"), sqlcollapse.MaxAge(never))
-				a, b, c := r.trio(setup{})
+				a, b := r.node(setup{}), r.node(setup{})
 				owning := a.askUnder(ctx, held)
 				first := r.nextRun()
-
-				// A running execution is not waited for.
 				forget(ctx, b)
 				after := b.askUnder(ctx, held)
 				r.nextRun().succeed()
 				answeredBy(2, after)
 				first.succeed()
 				answeredBy(1, owning)
-				answeredBy(2, c.askUnder(ctx, held))
-
-				// Nor is a kept result taken.
-				forget(ctx, b)
-				after = b.askUnder(ctx, held)
-				r.nextRun().succeed()
-				answeredBy(3, after)
-				answeredBy(2, c.askUnder(ctx, held))
+				answeredBy(2, r.node(setup{}).askUnder(ctx, held))
 			})
 		})
 	}

@@ -150,8 +150,11 @@ func (m *member) hear(p position, item string) bool {
 	if p.epoch == heard.epoch && p.count <= heard.count {
 		return true
 	}
+	if p != (position{heard.epoch, heard.count + 1}) {
+		return false
+	}
 	from, names, ok := m.keys.openItem([]byte(item))
-	if !ok || p != (position{heard.epoch, heard.count + 1}) {
+	if !ok {
 		return false
 	}
 	if from == m.origin {

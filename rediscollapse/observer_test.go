@@ -79,9 +79,6 @@ func (o observer) statistic(section, pattern string) (sum int) {
 	return sum
 }
 
-// scripts returns how many scripts the servers were asked for. The fleet sends nothing else for a flight.
-func (o observer) scripts() int { return o.statistic("commandstats", `cmdstat_evalsha:calls=(\d+)`) }
-
 // A tap is a client hook around the runs of one script.
 type tap struct {
 	script *redis.Script

@@ -78,6 +78,14 @@ func (s *site) awaitExecutions(want int) {
 	eventually(s.t, fmt.Sprint("there are ", want, " executions"), func() bool { return s.executions() == want })
 }
 
+// scripts returns how many the workers have sent. The fleet sends nothing else for a flight.
+func (s *site) scripts() (sum int) {
+	for _, c := range sendAll(s.workers, order{}) {
+		sum += int(receive(s.t, "a report", c).Scripts)
+	}
+	return sum
+}
+
 func sendAll(workers []*worker, o order) (reports []<-chan report) {
 	for _, w := range workers {
 		reports = append(reports, w.send(o))
@@ -90,7 +98,7 @@ func TestStampede(t *testing.T) {
 	for name, start := range map[string]func(testserver.TB) []string{
 		"redis":   func(t testserver.TB) []string { return []string{testserver.Redis(t).Addr} },
 		"valkey":  func(t testserver.TB) []string { return []string{testserver.Valkey(t).Addr} },
-		"cluster": testserver.RedisCluster,
+		"cluster": func(t testserver.TB) []string { return testserver.Addrs(testserver.RedisCluster(t)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			const processes, callers = 10, 100
@@ -110,8 +118,8 @@ func TestStampede(t *testing.T) {
 					t.Fatalf("%d executions in %d rounds", n, round)
 				}
 				// In the first round a process may ask once more, on learning that it is subscribed.
-				if n := s.scripts() - before; n < 2*processes || n > 2*processes && round > 1 || n > 3*processes {
-					t.Errorf("%d commands in round %d, want two for each process", n, round)
+				if n := s.scripts() - before; n < 3*processes || n > 3*processes && round > 1 || n > 4*processes {
+					t.Errorf("%d commands in round %d, want three for each process", n, round)
 				}
 			}
 			s.awaitSubscribers(processes)

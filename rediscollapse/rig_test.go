@@ -145,13 +145,10 @@ type setup struct {
 	handle func(context.Context, *fakedb.Call) (*fakedb.Result, error)
 }
 
-func (r *rig) node(s setup) *node {
+func (r *rig) fleet(s setup) sqlcollapse.Fleet {
 	r.t.Helper()
 	if s.client == nil {
 		s.client = connect(r.t, r.server.Addr)
-	}
-	if s.handle == nil {
-		s.handle = r.handle
 	}
 	if s.fleet.Secret == nil {
 		s.fleet.Secret = secret
@@ -160,9 +157,16 @@ func (r *rig) node(s setup) *node {
 	s.fleet.Lease, s.fleet.Timeout = cmp.Or(s.fleet.Lease, never), cmp.Or(s.fleet.Timeout, never)
 	fleet, err := New(s.client, s.fleet)
 	check(r.t, err)
+	return fleet
+}
 
-	n := &node{t: r.t, fleet: fleet}
-	s.db.Fleet, s.db.Mode, s.db.Pool.MaxOpen = fleet, sqlcollapse.ModeAll, 10
+func (r *rig) node(s setup) *node {
+	r.t.Helper()
+	if s.handle == nil {
+		s.handle = r.handle
+	}
+	n := &node{t: r.t, fleet: r.fleet(s)}
+	s.db.Fleet, s.db.Mode, s.db.Pool.MaxOpen = n.fleet, sqlcollapse.ModeAll, 10
 	s.db.MaxFlightAge = cmp.Or(s.db.MaxFlightAge, never)
 	s.db.OnQuery = func(_ context.Context, e sqlcollapse.Event) {
 		if e.Remote {
@@ -172,6 +176,7 @@ func (r *rig) node(s setup) *node {
 			n.down.Add(1)
 		}
 	}
+	var err error
 	n.Connector, err = sqlcollapse.NewConnector((&fakedb.DB{Handle: s.handle}).Connector(), s.db)
 	check(r.t, err)
 	n.DB = sql.OpenDB(n.Connector)

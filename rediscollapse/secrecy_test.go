@@ -5,10 +5,12 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,15 +31,18 @@ func (c recordedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// A keySpy notes the plain hash that a Connector gives its Fleet.
+// A keySpy notes the plain hashes that a Connector gives its Fleet.
 type keySpy struct {
-	sqlcollapse.Fleet
-	key *[32]byte
+	sqlcollapse.ForgettingFleet
+	hashes *[]string
 }
 
 func (s keySpy) Join(ctx context.Context, call sqlcollapse.FleetCall) (sqlcollapse.FleetAnswer, error) {
-	*s.key = call.Key
-	return s.Fleet.Join(ctx, call)
+	*s.hashes = append(*s.hashes, string(call.Key[:]))
+	for _, n := range slices.Concat(call.Names, call.Tags) {
+		*s.hashes = append(*s.hashes, fmt.Sprint(n), string(binary.BigEndian.AppendUint64(nil, n)), string(binary.LittleEndian.AppendUint64(nil, n)))
+	}
+	return s.ForgettingFleet.Join(ctx, call)
 }
 
 func TestServerLearnsNothing(t *testing.T) {
@@ -51,16 +56,16 @@ func TestServerLearnsNothing(t *testing.T) {
 		fleet, err := New(client, Config{Namespace: "private-namespace", Secret: secret, Timeout: never})
 		check(t, err)
 
-		var key [32]byte
+		var hashes []string
 		fake := &fakedb.DB{Handle: func(_ context.Context, call *fakedb.Call) (*fakedb.Result, error) {
 			if call.Args[0].Value == "private-failure" {
 				return nil, errors.New("private-error")
 			}
 			return fakedb.Table([]string{"private-column"}, []driver.Value{"private-row"}), nil
 		}}
-		ctx := sqlcollapse.Allow(sqlcollapse.WithScope(t.Context(), "private-scope"), sqlcollapse.MaxAge(never))
-		for range 2 {
-			c, err := sqlcollapse.NewConnector(fake.Connector(), sqlcollapse.Config{Fleet: keySpy{fleet, &key}})
+		ctx := tagged(sqlcollapse.WithScope(t.Context(), "private-scope"), "private-tag")
+		for i := range 2 {
+			c, err := sqlcollapse.NewConnector(fake.Connector(), sqlcollapse.Config{Fleet: keySpy{fleet.(sqlcollapse.ForgettingFleet), &hashes}})
 			check(t, err)
 			db, row := sql.OpenDB(c), ""
 			const query = "SELECT 'private-literal' FROM private_table WHERE a = ?"
@@ -68,12 +73,16 @@ func TestServerLearnsNothing(t *testing.T) {
 				t.Error("the failure was lost")
 			}
 			check(t, db.QueryRowContext(ctx, query, "private-argument").Scan(&row))
+			if i == 1 {
+				c.ForgetScope(ctx)
+				check(t, c.ForgetTags(ctx, "private-tag"))
+			}
 			check(t, db.Close())
 		}
 		if n := fake.Counts().Queries; n != 3 {
 			t.Fatalf("%d queries, want two failures and one result that passed through the server", n)
 		}
-		for _, private := range []string{"private", string(secret), string(key[:])} {
+		for _, private := range append(hashes, "private", string(secret)) {
 			if text := sent.String(); strings.Contains(text, private) || strings.Contains(text, hex.EncodeToString([]byte(private))) {
 				t.Errorf("the server was sent %q", private)
 			}
@@ -103,7 +112,9 @@ func TestBadEntryIsAMiss(t *testing.T) {
 	onEachServer(t, func(t *testing.T, r *rig) {
 		ctx := t.Context()
 		entryOf := func(cfg Config, key int) (string, []byte) {
-			check(t, r.admin.FlushAll(ctx).Err())
+			for _, key := range r.admin.Keys(ctx, "*:result").Val() {
+				check(t, r.admin.Del(ctx, key).Err())
+			}
 			r.node(setup{fleet: cfg}).keep(key)
 			return r.onlyResult()
 		}
@@ -112,7 +123,8 @@ func TestBadEntryIsAMiss(t *testing.T) {
 		entries := map[string][]byte{
 			"altered":      edit(len(good)-20, ^good[len(good)-20]),
 			"made younger": edit(17, '0'+(good[17]-'0'+1)%10),
-			"version 2":    edit(0, '2'),
+			"version 1":    edit(0, '1'),
+			"version 3":    edit(0, '3'),
 			"cut short":    good[:len(good)-1],
 			"header only":  good[:headerSize],
 			"empty":        {},
@@ -163,6 +175,32 @@ func TestOtherFleetsAndScopesShareNothing(t *testing.T) {
 	})
 }
 
+type tenantKey struct{}
+
+// Each connection takes its tenant from the context, as one under row-level security would.
+func TestTenantsWithoutAScopeGetTheirOwnRows(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		hook := func(ctx context.Context, c *fakedb.Conn) error { c.Session = ctx.Value(tenantKey{}); return nil }
+		fake := &fakedb.DB{OnConnect: hook, OnReset: hook, Handle: func(_ context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+			return fakedb.Row(call.Conn.Session), nil
+		}}
+		// Each process begins with another tenant, before it knows what its hook reads.
+		tenants := []int64{1, 2, 3}
+		for first := range tenants {
+			c, err := sqlcollapse.NewConnector(fake.Connector(), sqlcollapse.Config{Fleet: r.fleet(setup{})})
+			check(t, err)
+			n := &node{DB: sql.OpenDB(c), t: t}
+			defer n.DB.Close()
+			for _, tenant := range slices.Concat(tenants[first:], tenants) {
+				answeredBy(tenant, n.askUnder(sqlcollapse.Allow(context.WithValue(t.Context(), tenantKey{}, tenant), keptLong), quick))
+			}
+			if first > 0 && c.Stats().FleetResults == 0 {
+				t.Errorf("process %d got no result from the fleet", first)
+			}
+		}
+	})
+}
+
 type otherDriver struct{ driver.Connector }
 
 func (d otherDriver) Driver() driver.Driver            { return d }
@@ -202,7 +240,9 @@ func TestEveryKeyExpires(t *testing.T) {
 			end(answer.Lease.(*lease))
 			inspect()
 		}
-		if fmt.Sprint(seen) != "map[clock:true leases:true result:true void:true waiters:true]" {
+		a.ForgetAll()
+		inspect()
+		if fmt.Sprint(seen) != "map[clock:true head:true leases:true log:true name:true result:true void:true waiters:true]" {
 			t.Errorf("saw only %v", seen)
 		}
 	})

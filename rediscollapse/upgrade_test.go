@@ -11,10 +11,12 @@ import (
 	"github.com/sqlcollapse/sqlcollapse"
 )
 
-// A firstRelease is a client hook that sends the first release's scripts, with its tokens and arguments.
+// A firstRelease is a client hook that sends the first release's scripts, with its tokens, arguments and entries. It
+// keeps the ledger from the server.
 type firstRelease struct {
 	tap
 	scripts map[string]string // by the hash of today's
+	keys    keys
 }
 
 func (h *firstRelease) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
@@ -25,6 +27,13 @@ func (h *firstRelease) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		args := cmd.Args()
 		hash := args[1].(string)
 		argv := args[3+args[2].(int):]
+		if hash == ledgerScript.Hash() {
+			cmd.(*redis.Cmd).SetVal([]any{strings.Repeat("0", positionSize), int64(0), int64(0), int64(1), []any{int64(0), int64(0)}})
+			return nil
+		}
+		if hash == finishScript.Hash() && argv[2] == "publish" {
+			argv[5] = h.toVersion1(name(argv[1].(string)), argv[5].([]byte))
+		}
 		args[0], args[1] = "eval", h.scripts[hash]
 		argv[0], _, _ = strings.Cut(argv[0].(string), "@")
 		if hash != askScript.Hash() {
@@ -39,13 +48,20 @@ func (h *firstRelease) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	}
 }
 
+func (h *firstRelease) toVersion1(n name, entry []byte) []byte {
+	old := append([]byte("1"), entry[1:headerSize]...)
+	_, result, _ := h.keys.open(n, entry)
+	aead, bound := h.keys.cipher(n, old)
+	return aead.Seal(old, nil, result, bound)
+}
+
 func (r *rig) oldNode() *node {
 	read := func(name string) string {
 		text, err := os.ReadFile("testdata/first-release/" + name + ".lua")
 		check(r.t, err)
 		return string(text)
 	}
-	hook := &firstRelease{scripts: map[string]string{}}
+	hook := &firstRelease{scripts: map[string]string{}, keys: r.fleet(setup{}).(*fleet).keys}
 	for name, script := range map[string]*redis.Script{"ask": askScript, "renew": renewScript, "finish": finishScript} {
 		hook.scripts[script.Hash()] = read("common") + read(name)
 	}
@@ -54,34 +70,56 @@ func (r *rig) oldNode() *node {
 	return r.node(setup{client: client})
 }
 
-func TestRollingUpgrade(t *testing.T) {
-	for _, name := range []string{"old owner", "new owner"} {
-		t.Run(name, func(t *testing.T) {
-			onEachServer(t, func(t *testing.T, r *rig) {
-				owner, other := r.oldNode(), r.node(setup{})
-				if name == "new owner" {
-					owner, other = other, owner
-				}
-				x, calls := r.gather(owner, other)
-				x.succeed()
-				answeredBy(1, calls...)
-
-				answeredBy(2, owner.ask(quick, keptLong))
-				answeredBy(2, other.ask(quick, keptLong))
-				other.Forget(t.Context(), quick)
-				answeredBy(3, other.ask(quick, keptLong))
-				answeredBy(3, r.oldNode().ask(quick, keptLong), r.node(setup{}).ask(quick, keptLong))
-
-				x, _ = r.gather(owner)
-				late := other.ask(held, sqlcollapse.Strict())
-				r.awaitWaiters(1)
-				x.succeed()
-				r.nextRun().succeed()
-				answeredBy(5, late)
-				if n := owner.stats().FleetErrors + other.stats().FleetErrors; n != 0 {
-					t.Errorf("%d flights went without the fleet", n)
-				}
-			})
-		})
+func wantNoFleetErrors(t *testing.T, nodes ...*node) {
+	t.Helper()
+	for i, n := range nodes {
+		if errors := n.stats().FleetErrors; errors != 0 {
+			t.Errorf("%d flights of node %d went without the fleet", errors, i)
+		}
 	}
+}
+
+func TestFirstReleasesResultsServeUntilForgotten(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		old, upgraded := r.oldNode(), r.node(setup{})
+		x, calls := r.gather(old, upgraded)
+		x.succeed()
+		answeredBy(1, calls...)
+
+		x, _ = r.gather(old)
+		late := upgraded.ask(held, sqlcollapse.Strict())
+		r.awaitWaiters(1)
+		x.succeed()
+		r.nextRun().succeed()
+		answeredBy(3, late)
+
+		answeredBy(4, old.ask(quick, keptLong))
+		answeredBy(4, upgraded.ask(quick, keptLong))
+		upgraded.Forget(t.Context(), quick)
+		answeredBy(5, r.node(setup{}).ask(quick, keptLong))
+		wantNoFleetErrors(t, old, upgraded)
+	})
+}
+
+func TestTaggedReadTakesNothingFromTheFirstRelease(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		answeredBy(1, r.oldNode().ask(quick, keptLong))
+		answeredBy(2, r.node(setup{}).askUnder(tagged(t.Context(), "user"), quick))
+	})
+}
+
+func TestFirstReleaseMissesOnNewEntries(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		old, upgraded := r.oldNode(), r.node(setup{})
+		x, calls := r.gather(upgraded, old)
+		x.succeed()
+		answeredBy(1, calls[0])
+		r.nextRun().succeed()
+		answeredBy(2, calls[1])
+
+		answeredBy(3, upgraded.ask(quick, keptLong))
+		answeredBy(4, old.ask(quick, keptLong))
+		answeredBy(4, r.oldNode().ask(quick, keptLong))
+		wantNoFleetErrors(t, old, upgraded)
+	})
 }

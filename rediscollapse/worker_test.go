@@ -41,6 +41,7 @@ type report struct {
 	Answers map[string]int // how many callers got each
 	Done    time.Time      // when the last one did
 	Stats   sqlcollapse.Stats
+	Scripts int64 // sent so far, other than polls
 }
 
 // work is a worker's main. It runs the orders on standard input, at the same time.
@@ -50,6 +51,8 @@ func work(encoded string) {
 		log.Fatal(err)
 	}
 	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: s.Redis})
+	var scripts counter
+	client.AddHook(&scripts)
 	fleet, err := New(client, Config{Namespace: "test", Secret: secret, Lease: s.Lease, Timeout: s.Timeout, Logger: quiet})
 	if err != nil {
 		log.Fatal(err)
@@ -77,7 +80,7 @@ func work(encoded string) {
 				callers.Go(func() { answers[i] = transcript(db, o) })
 			}
 			callers.Wait()
-			r := report{ID: o.ID, Answers: map[string]int{}, Done: time.Now(), Stats: connector.Stats()}
+			r := report{ID: o.ID, Answers: map[string]int{}, Done: time.Now(), Stats: connector.Stats(), Scripts: scripts.Load()}
 			for _, a := range answers {
 				r.Answers[a]++
 			}

@@ -12,8 +12,10 @@ const (
 type RedisServer struct {
 	Addr string // host:port
 
-	t      TB
-	daemon *daemon
+	t       TB
+	daemon  *daemon
+	path    string // of the program
+	busPort string // empty unless it is in a cluster
 }
 
 // Redis starts an empty Redis server that lasts until the test ends.
@@ -31,7 +33,7 @@ func Valkey(t TB) *RedisServer {
 func newRedisServer(t TB, path string) *RedisServer {
 	t.Helper()
 	d := launchFor(t, redisRecipe(path))
-	return &RedisServer{Addr: d.addr(), t: t, daemon: d}
+	return &RedisServer{Addr: d.addr(), t: t, daemon: d, path: path}
 }
 
 // Stop kills the server, paused or not. Connections break and all data is lost.

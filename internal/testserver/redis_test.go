@@ -34,8 +34,20 @@ func testRedisServer(t *testing.T, s *RedisServer) {
 	}
 }
 
+func TestReplicaLags(t *testing.T) {
+	primary := Redis(t)
+	mustCommand(t, primary.Addr, "SET k old")
+	replica := primary.Replica()
+	replica.Lag()
+	mustCommand(t, primary.Addr, "SET k new")
+	replica.Promote()
+	if got := mustCommand(t, replica.Addr, "GETSET k own"); got != "old" {
+		t.Errorf("got %q, want old", got)
+	}
+}
+
 func TestRedisCluster(t *testing.T) {
-	addrs := RedisCluster(t)
+	addrs := Addrs(RedisCluster(t))
 	// The keys hash to slots 3300, 7365 and 15495.
 	for owner, key := range []string{"b", "c", "a"} {
 		for i, addr := range addrs {

@@ -1,0 +1,5 @@
+//go:build race
+
+package rediscollapse
+
+func init() { raceDetector = true }
