@@ -191,7 +191,7 @@ func TestFailoverWhereINFOIsRefused(t *testing.T) {
 					check(t, a.DB.Close())
 					time.Sleep(maxUnheard)
 				} else {
-					a.cut()
+					w.group[0].Stop()
 					a.awaitSettled()
 				}
 				wantNewer("user", old, w.instance(never, "app", "password"))
@@ -209,7 +209,7 @@ func TestForgetThatWentToTheFormerPrimary(t *testing.T) {
 		old := reader.read("user")
 		writer.update("user")
 		w.moved.Store(&replica.Addr)
-		writer.cut()
+		w.group[0].Stop()
 		writer.awaitSettled()
 		reader.awaitNewer("user", old, time.Now())
 	})
