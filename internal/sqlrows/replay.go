@@ -13,7 +13,7 @@ var _ driver.RowsNextResultSet = (*replay)(nil)
 // closed. ctx ends the replay's waits, for memory or for a borrowed connection.
 func (r *Result) Open(ctx context.Context) driver.Rows {
 	p := newReplay(ctx, r)
-	p.uncharged = r.widest >= smallRow
+	p.uncharged = r.widest >= SmallRow
 	if r.rule == nextRule {
 		return p
 	}
@@ -26,6 +26,7 @@ type replay struct {
 	ctx   context.Context
 	res   *Result  // nil once closed
 	names []string // the reader's copy of the column names, or empty room for it
+	free  []byte   // room for its copies of bytes
 	row   int      // how many rows of the set have been read
 	set   int32
 
@@ -67,7 +68,7 @@ func (p *replay) advance() (err error) {
 		return io.EOF
 	case p.row < p.current().rows:
 		if p.uncharged {
-			if p.seated, err = r.budget.admit(p.ctx, r.widest); err != nil {
+			if p.seated, err = r.budget.Admit(p.ctx, r.widest); err != nil {
 				return err
 			}
 			p.uncharged, p.charged = false, true
@@ -86,7 +87,7 @@ func (p *replay) Next(dest []driver.Value) error {
 		return err
 	}
 	n := copy(dest, p.res.cells[p.cell(0):][:len(p.current().columns)])
-	ownBytes(dest[:n])
+	p.free = ownBytes(dest[:n], p.free, p.current().rows-p.row)
 	return nil
 }
 
@@ -118,9 +119,9 @@ func (p *replay) Close() error {
 		return nil
 	}
 	// A caller that keeps the column names keeps this struct alive, but not the result.
-	p.ctx, p.res = nil, nil
+	p.ctx, p.res, p.free = nil, nil, nil
 	if p.charged {
-		r.budget.leave(r.widest, p.seated)
+		r.budget.Leave(r.widest, p.seated)
 	}
 	r.Release()
 	if p.failed {
