@@ -175,7 +175,9 @@ func (cfg *Config) validate() error {
 }
 
 func (cfg *Config) fillDefaults(d driver.Driver) {
-	cfg.Dialect = cmp.Or(cfg.Dialect, Dialect(driverutil.DialectOf(d)))
+	if cfg.Dialect == DialectAuto {
+		cfg.Dialect = Dialect(driverutil.DialectOf(d))
+	}
 	cfg.MaxFlightAge = cmp.Or(cfg.MaxFlightAge, 5*time.Second)
 	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, 100_000)
 	cfg.MaxResultBytes = cmp.Or(cfg.MaxResultBytes, 8<<20)

@@ -108,12 +108,14 @@ func (c *Connector) Close() (err error) {
 func (c *Connector) Mode() Mode { return Mode(c.engine.Mode()) }
 
 // SetMode changes the mode for the calls that begin from now on. A value that is not a Mode means ModeOff.
-func (c *Connector) SetMode(m Mode) {
+func (c *Connector) SetMode(m Mode) { c.engine.SetMode(m.orOff(&c.engine.Warnings)) }
+
+func (m Mode) orOff(warnings *engine.Warnings) engine.Mode {
 	if !m.valid() {
-		c.engine.Warnings.Warn("SetMode got no mode, so nothing is shared", "mode", m)
+		warnings.Warn("SetMode got no mode, so nothing is shared", "mode", m)
 		m = ModeOff
 	}
-	c.engine.SetMode(engine.Mode(m))
+	return engine.Mode(m)
 }
 
 // watch lets c see the limit of db, which must not have been used yet.

@@ -16,7 +16,7 @@ import (
 // A database is all that is known of which database a Connector reaches: its DSN, or else its inner connector.
 type database struct {
 	dsn       [sha256.Size]byte // hashed, since it outlives the Connector and may hold a password
-	connector driver.Connector
+	connector any               // or the pool of pgxcollapse
 }
 
 func databaseAt(d driver.Driver, dsn string) database {

@@ -3,6 +3,8 @@ package sqlcollapse
 import (
 	"database/sql"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 // Stats describes a Connector's work since it was made. It may gain fields.
@@ -38,8 +40,9 @@ type Stats struct {
 }
 
 // Stats returns a snapshot. Under load its fields are from slightly different moments.
-func (c *Connector) Stats() Stats {
-	e := c.engine.Stats()
+func (c *Connector) Stats() Stats { return statsOf(c.engine.Stats(), c.budget.Used(), c.pool.Stats()) }
+
+func statsOf(e engine.Stats, buffered int64, pool sql.DBStats) Stats {
 	s := Stats{
 		Executions:    e.Executions,
 		Shared:        e.Shared,
@@ -58,9 +61,9 @@ func (c *Connector) Stats() Stats {
 		InFlight:      e.Flights,
 		Waiters:       e.Waiters,
 		OldestFlight:  e.Oldest,
-		BufferedBytes: c.budget.Used(),
+		BufferedBytes: buffered,
 		CacheBytes:    e.CacheBytes,
-		Pool:          c.pool.Stats(),
+		Pool:          pool,
 	}
 	for _, calls := range s.BypassedBy {
 		s.Bypassed += calls

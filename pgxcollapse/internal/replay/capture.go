@@ -1,0 +1,142 @@
+package replay
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+)
+
+// A Recorder stores the results of one connection. Only the connection's holder may use it.
+type Recorder struct {
+	Limits *Limits
+	Map    *pgtype.Map // the connection's, or nil after Apart
+
+	types  *types                    // as they were registered for the last result
+	fields []pgconn.FieldDescription // of the last result
+}
+
+// Apart returns a Recorder that needs no connection, and can decode only the types that rec has met.
+func (rec *Recorder) Apart() *Recorder { return &Recorder{Limits: rec.Limits, types: rec.types} }
+
+// Capture reads and closes rows. If it cannot store them it says why, and returns them whole as a stream instead.
+func (rec *Recorder) Capture(ctx context.Context, rows pgx.Rows) (_ *Result, stream *Rows, why engine.Reason) {
+	if fields := rows.FieldDescriptions(); !slices.Equal(fields, rec.fields) {
+		rec.fields = slices.Clone(fields)
+	}
+	res, returned := newResult(rec.Limits, rec.fields), false
+	defer func() {
+		if !returned {
+			res.Release()
+		}
+	}()
+	plain, ok := rec.learnFields(res.fields)
+	if !ok {
+		why = engine.ReasonUncopyable
+	}
+	unread := false
+	for why == "" && rows.Next() {
+		if row := rows.RawValues(); plain || rec.learnRow(res.fields, row) {
+			why = res.add(row)
+		} else {
+			why = engine.ReasonUncopyable
+		}
+		unread = why != ""
+	}
+	if why != "" {
+		stream, returned = res.open(ctx), true
+		stream.rest, stream.unread, stream.typeMap = rows, unread, rec.Map
+		stream.charge = 0 // its one reader holds a connection, and must not wait for others
+		return nil, stream, why
+	}
+	rows.Close()
+	res.tag, res.err, res.types, returned = rows.CommandTag(), rows.Err(), rec.types, true
+	return res, nil, ""
+}
+
+// learnFields makes sure that rec.types has the columns' types, and reports false if a replay could not use one.
+// plain says that the cells need no look of their own.
+func (rec *Recorder) learnFields(fields []pgconn.FieldDescription) (plain, ok bool) {
+	if rec.Map != nil {
+		rec.types = rec.types.withWrappers(rec.Map)
+	}
+	plain = true
+	for i := range fields {
+		oid := fields[i].DataTypeOID
+		if !rec.learn(oid) {
+			return false, false
+		}
+		plain = plain && rec.types.byOID[oid] != nil && oid != pgtype.RecordOID && oid != pgtype.RecordArrayOID
+	}
+	return plain, true
+}
+
+func (rec *Recorder) learnRow(fields []pgconn.FieldDescription, row [][]byte) bool {
+	for i, cell := range row {
+		switch f := &fields[i]; {
+		case len(cell) == 0:
+		case f.Format == pgtype.BinaryFormatCode:
+			if !rec.learnCell(f.DataTypeOID, cell) {
+				return false
+			}
+		case rec.types.byOID[f.DataTypeOID] == nil && strings.IndexByte(`{(["`, cell[0]) >= 0:
+			// pgx decodes an array, row, range or map of an unknown type by what was given to RegisterDefaultPgType,
+			// which its API has no way to list.
+			return false
+		}
+	}
+	return true
+}
+
+// learnCell learns the types inside an anonymous record, which only its bytes name.
+func (rec *Recorder) learnCell(oid uint32, b []byte) bool {
+	const word, arrayHeader, dimension = 4, 12, 8
+	switch {
+	case rec.types.byOID[oid] == nil:
+		return false
+	case oid == pgtype.RecordOID && len(b) >= word:
+		for b = b[word:]; len(b) >= word; {
+			oid = binary.BigEndian.Uint32(b)
+			field, rest, ok := cut(b[word:])
+			if b = rest; !ok || !rec.learn(oid) || !rec.learnCell(oid, field) {
+				return false
+			}
+		}
+	case oid == pgtype.RecordArrayOID && len(b) >= arrayHeader:
+		start := arrayHeader + dimension*int64(binary.BigEndian.Uint32(b))
+		for b = b[min(start, int64(len(b))):]; len(b) > 0; {
+			element, rest, ok := cut(b)
+			if b = rest; !ok || !rec.learnCell(pgtype.RecordOID, element) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// learn makes rec.types agree with the connection about a type and its parts.
+func (rec *Recorder) learn(oid uint32) bool {
+	known, met := rec.types.byOID[oid]
+	if rec.Map == nil {
+		return met
+	}
+	typ, _ := rec.Map.TypeForOID(oid)
+	if !met || known != typ {
+		if typ != nil && !shareable(typ.Codec) {
+			return false
+		}
+		rec.types = rec.types.with(oid, typ)
+	}
+	if typ == nil {
+		// pgx then goes by the destination's type, and these are the ones whose codecs have settings.
+		settable := [...]uint32{pgtype.JSONOID, pgtype.JSONBOID, pgtype.TimestampOID, pgtype.TimestamptzOID}
+		return !slices.ContainsFunc(settable[:], func(oid uint32) bool { return !rec.learn(oid) })
+	}
+	return everyPart(typ.Codec, func(part *pgtype.Type) bool { return part.OID == oid || rec.learn(part.OID) })
+}

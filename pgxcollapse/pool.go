@@ -1,0 +1,169 @@
+// Package pgxcollapse is sqlcollapse for programs that use pgx's own interface. It wraps a pgxpool:
+//
+//	pool, err := pgxcollapse.New(inner, sqlcollapse.Config{})
+//
+// Marks, scopes, options and the Config are those of package sqlcollapse. Code that sqlc generated for pgx/v5 takes
+// a [Pool] as it is.
+//
+// Marked reads gain in two more ways here, even if no two are the same. Those of one quick statement that all wait
+// for a connection are sent together on the first that comes free. And with Config.ShareInTx, a transaction's BEGIN,
+// its setup and a read take one round trip.
+package pgxcollapse
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/link"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
+)
+
+// A Pool has the methods of a pgxpool.Pool that send statements, and those of a sqlcollapse.Connector. It is safe for
+// concurrent use.
+type Pool struct {
+	inner    *pgxpool.Pool
+	engine   *engine.Engine[pgx.Rows]
+	limits   replay.Limits
+	execMode pgx.QueryExecMode
+	sessions sessions
+	routes   routes
+
+	knownTypes atomic.Pointer[replay.Recorder] // for results from other processes
+	dialled    atomic.Bool
+	closed     atomic.Bool
+}
+
+// New wraps pool, which stays the only pool: its settings and hooks apply, and cfg.Pool must be zero. Writes that go
+// to it directly are like those of another program, which reads here do not know of.
+func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
+	switch {
+	case pool == nil:
+		return nil, errors.New("pgxcollapse: the pool is nil")
+	case cfg.Pool != sqlcollapse.Pool{}:
+		return nil, errors.New("pgxcollapse: Config.Pool is set, but the connections are the pgxpool's; set its MaxConns")
+	case cfg.Dialect != sqlcollapse.DialectAuto && cfg.Dialect != sqlcollapse.DialectPostgres:
+		return nil, errors.New("pgxcollapse: Config.Dialect is not PostgreSQL")
+	}
+	inner := pool.Config()
+	cfg.Dialect, cfg.Pool.MaxOpen = sqlcollapse.DialectPostgres, int(inner.MaxConns)
+	engineConfig, err := link.Prepare(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	engineConfig.Parties = true
+
+	p := &Pool{inner: pool, execMode: inner.ConnConfig.DefaultQueryExecMode}
+	p.limits.MaxBytes, p.limits.Budget.Max = cfg.MaxResultBytes, cfg.MaxBufferedBytes
+	p.limits.Budget.SetPoolSize(cfg.Pool.MaxOpen)
+	p.engine = engine.New[pgx.Rows](engineConfig, backend{p})
+	p.SetMode(cfg.Mode)
+	p.Subscribe(cfg.OnQuery)
+	if cfg.Fleet != nil {
+		p.engine.JoinFleet(link.Enrol(cfg.Fleet, pool, &p.engine.Warnings))
+	}
+	return p, nil
+}
+
+// Query is pgxpool's. The rows of a marked read may be a replay, whose Conn is nil.
+func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	return p.query(ctx, nil, sql, args)
+}
+
+// QueryRow is pgxpool's.
+func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	rows, _ := p.query(ctx, nil, sql, args) // the rows have the error too
+	return row{rows}
+}
+
+// Exec is pgxpool's. It is never shared.
+func (p *Pool) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.CommandTag, error) {
+	s := p.statement(sql, arguments)
+	if !s.execWrites() {
+		return p.inner.Exec(ctx, sql, arguments...)
+	}
+	c, err := p.inner.Acquire(ctx)
+	if err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	w := writer{pool: p, conn: c.Conn()}
+	defer w.forget(ctx)
+	defer c.Release()
+	return w.exec(ctx, c, &s)
+}
+
+// SendBatch is pgxpool's. Its reads are never shared.
+func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
+	return (&writer{pool: p}).sendBatch(ctx, p.inner, b)
+}
+
+// CopyFrom is pgxpool's. It forgets the tags of ctx.
+func (p *Pool) CopyFrom(ctx context.Context, tableName pgx.Identifier, columnNames []string, rowSrc pgx.CopyFromSource) (int64, error) {
+	w := writer{pool: p}
+	defer w.forget(ctx)
+	return w.copyFrom(ctx, p.inner, tableName, columnNames, rowSrc)
+}
+
+// Ping is pgxpool's.
+func (p *Pool) Ping(ctx context.Context) error { return p.inner.Ping(ctx) }
+
+// Close cancels background refreshes, drops the kept results and closes the pgxpool, which waits for the connections
+// that are in use.
+func (p *Pool) Close() {
+	if !p.closed.Swap(true) {
+		p.engine.Close()
+	}
+	p.inner.Close()
+}
+
+// Stats is [sqlcollapse.Connector.Stats]. Its Pool field describes the pgxpool.
+func (p *Pool) Stats() sqlcollapse.Stats {
+	s := p.inner.Stat()
+	return link.Stats(p.engine.Stats(), p.limits.Budget.Used(), sql.DBStats{
+		MaxOpenConnections: int(s.MaxConns()),
+		OpenConnections:    int(s.TotalConns()),
+		InUse:              int(s.AcquiredConns()),
+		Idle:               int(s.IdleConns()),
+		WaitCount:          s.EmptyAcquireCount(),
+		WaitDuration:       s.AcquireDuration(),
+		MaxIdleTimeClosed:  s.MaxIdleDestroyCount(),
+		MaxLifetimeClosed:  s.MaxLifetimeDestroyCount(),
+	}).(sqlcollapse.Stats)
+}
+
+// Mode is [sqlcollapse.Connector.Mode].
+func (p *Pool) Mode() sqlcollapse.Mode { return sqlcollapse.Mode(p.engine.Mode()) }
+
+// SetMode is [sqlcollapse.Connector.SetMode].
+func (p *Pool) SetMode(m sqlcollapse.Mode) { p.engine.SetMode(link.Mode(int(m), &p.engine.Warnings)) }
+
+// Subscribe is [sqlcollapse.Connector.Subscribe].
+func (p *Pool) Subscribe(onQuery func(context.Context, sqlcollapse.Event)) (cancel func()) {
+	if onQuery == nil {
+		return func() {}
+	}
+	return p.engine.Subscribe(func(ctx context.Context, e engine.Event) { onQuery(ctx, sqlcollapse.Event(e)) })
+}
+
+// Forget is [sqlcollapse.Connector.Forget].
+func (p *Pool) Forget(ctx context.Context, query string, args ...any) {
+	p.engine.Forget(ctx, query, numbered(nil, args))
+}
+
+// ForgetScope is [sqlcollapse.Connector.ForgetScope].
+func (p *Pool) ForgetScope(ctx context.Context) { p.engine.ForgetScope(ctx) }
+
+// ForgetAll is [sqlcollapse.Connector.ForgetAll].
+func (p *Pool) ForgetAll() { p.engine.ForgetAll() }
+
+// ForgetTags is [sqlcollapse.Connector.ForgetTags].
+func (p *Pool) ForgetTags(ctx context.Context, tags ...string) error {
+	return p.engine.ForgetTags(ctx, tags)
+}
