@@ -107,12 +107,12 @@ func (p *pipeline) run() {
 }
 
 func (p *pipeline) watch(ctx context.Context, cancel func()) *time.Timer {
-	return time.AfterFunc(stall, func() {
+	return time.AfterFunc(p.route.stall, func() {
 		for _, act := range []func(){p.giveUp, cancel} {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(stall):
+			case <-time.After(p.route.stall):
 				act()
 			}
 		}

@@ -61,6 +61,7 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 	engineConfig.Parties = true
 
 	p := &Pool{inner: pool, execMode: inner.ConnConfig.DefaultQueryExecMode}
+	p.routes.stall = stall
 	p.limits.MaxBytes, p.limits.Budget.Max = cfg.MaxResultBytes, cfg.MaxBufferedBytes
 	p.limits.Budget.SetPoolSize(cfg.Pool.MaxOpen)
 	p.engine = engine.New[pgx.Rows](engineConfig, backend{p})

@@ -23,7 +23,8 @@ const (
 
 // routes has a route for each statement that has had to wait for a connection.
 type routes struct {
-	acquiring atomic.Int32 // shared reads that are asking pgxpool for one
+	acquiring atomic.Int32  // shared reads that are asking pgxpool for one
+	stall     time.Duration // the constant, unless a test has set another
 
 	mu    sync.RWMutex
 	bySQL map[string]*route
@@ -31,6 +32,8 @@ type routes struct {
 
 // A route is how quick a statement is, and which of its reads are waiting.
 type route struct {
+	stall time.Duration
+
 	mu        sync.Mutex
 	perRead   time.Duration // on average of late; zero if not known
 	rest      time.Duration
@@ -53,7 +56,7 @@ func (rs *routes) add(sql string) *route {
 		if rs.bySQL == nil || len(rs.bySQL) == maxRoutes {
 			rs.bySQL = make(map[string]*route)
 		}
-		r = &route{lines: make(map[party]*line)}
+		r = &route{stall: rs.stall, lines: make(map[party]*line)}
 		rs.bySQL[strings.Clone(sql)] = r
 	}
 	return r
