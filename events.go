@@ -10,29 +10,40 @@ import (
 // An Event tells what became of one marked query. In ModeAll and ModeObserve every query is marked, and one
 // under Bypass counts as marked too. Only Err can hold an argument, a scope, a literal or a row's value.
 //
-// An Event is sent on the caller's goroutine, before the query returns. For a query that ModeObserve
-// compares with its twins it is sent when the rows close, which database/sql does on a goroutine of its own
-// if the context ends first. Event may gain fields.
+// An Event is sent on the caller's goroutine, before the query returns. With ReasonObserve it is sent when the
+// rows close, which database/sql does on a goroutine of its own if the context ends first. Event may gain fields.
 type Event struct {
 	Outcome   Outcome
 	Reason    Reason // why the call ran alone or was refused
 	Detail    string // the function, keyword, option, or type of argument or context key behind Reason, if there is one
 	Statement string // with literals and comments removed
+	Name      string // from sqlc's comment "-- name: GetUser :one", if there is one
+	InTx      bool   // the query was in a transaction
 	Duration  time.Duration
 
 	// Err is the call's error, or the one that follows the rows of its flight, or the one that StaleIfError
 	// spared it. It may be the driver's own, and quote data.
 	Err error
 
-	// Execution is how long the database took over the flight that answered, if in this process, and Waiters
-	// how many calls that flight answered. With ReasonObserve they are how long the call had its connection,
-	// and how many twins were running when it began, itself included.
+	// Execution is how long the execution that answered took, if it was in this process, and Waiters how many
+	// calls it answered. With ReasonObserve they are the time from sending the query to closing its rows, and how
+	// many identical calls were in flight when it began, itself included. Any wait for the network or a CPU is
+	// part of Execution.
 	Execution time.Duration
 	Waiters   int
 
-	Shareable    bool // in ModeObserve: a twin was running
-	Diverged     bool // in ModeObserve: the rows differed from a twin's, with no write between
-	Inconclusive bool // in ModeObserve: the rows differed from a twin's, but a write may be why
+	Shareable    bool // in ModeObserve: an identical call was in flight, and the Config lets the two share
+	Diverged     bool // the statement's rows seem to go by who asks: see [Stats].Diverged
+	Inconclusive bool // in ModeObserve: the rows differed from an overlapping call's, but a write may be why
+
+	// With ReasonObserve, Repeated says whether the call would have been answered by an in-flight query, and with
+	// a MaxAge of 1 s, 10 s and 1 min. Unchanged says the same if a result is also dropped as soon as its rows
+	// change, as by exact tags. In a transaction both suppose Config.ShareInTx, and Detail says if that is not set.
+	Repeated, Unchanged [4]bool
+
+	// Quickest is, with ReasonObserve, the shortest recent Execution of identical calls, which leaves out most
+	// waiting. It is zero until there have been several.
+	Quickest time.Duration
 
 	Remote    bool // another process executed the query
 	FleetDown bool // the flight went on without the fleet, which failed
@@ -56,7 +67,7 @@ type Reason = engine.Reason
 
 const (
 	ReasonModeOff     Reason = engine.ReasonModeOff     // the mode is ModeOff
-	ReasonObserve     Reason = engine.ReasonObserve     // nothing but ModeObserve
+	ReasonObserve     Reason = engine.ReasonObserve     // ModeObserve, and what Detail may say
 	ReasonBypass      Reason = engine.ReasonBypass      // Bypass, or the word off in the comment
 	ReasonWrite       Reason = engine.ReasonWrite       // the statement is not a query
 	ReasonPinned      Reason = engine.ReasonPinned      // a transaction that cannot share, or a sql.Conn that has its connection

@@ -16,11 +16,16 @@ type Stats struct {
 	Canceled   int64 // calls whose context ended while they waited
 	Failed     int64 // flights that ended in an error other than ErrTimeout
 	TimedOut   int64 // flights that outlasted Config.Timeout
-	Shareable  int64 // in ModeObserve: calls that found their twin running
-	Diverged   int64 // in ModeObserve: calls whose rows differed from a twin's, with no write between
+	Shareable  int64 // in ModeObserve: calls that found an identical one in flight, and that the Config lets share
 
-	// Inconclusive counts the calls in ModeObserve whose rows differed from a twin's with a write between.
-	// Under steady writes a missing scope shows here and not in Diverged.
+	// Diverged counts the executions that show a statement's rows to go by who asks, as when its scope lacks a
+	// part: identical calls keep getting different rows, and earlier rows keep coming back within moments, with no
+	// write through this Connector between. Rows are compared in ModeObserve. In the modes that share they are
+	// compared while there is a listener, such as Config.OnQuery, debugpage or otelcollapse.
+	Diverged int64
+
+	// Inconclusive counts the other calls in ModeObserve whose rows differed from those of an identical call
+	// that overlapped. A write by any process can be why.
 	Inconclusive int64
 
 	FleetResults int64 // flights answered by another process

@@ -1,5 +1,5 @@
-// Package debugpage serves a page that shows which statements a [sqlcollapse.Connector] collapses, which it
-// could, and why others run alone.
+// Package debugpage serves a page that shows what marking each statement would save, what it has saved, and what
+// stands in the way. The manual's observing.md says how to read it.
 //
 // The page has no argument, scope, literal, comment or error text. It does name tables and columns, so serve
 // it where you would serve net/http/pprof.
@@ -7,12 +7,14 @@ package debugpage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
 )
@@ -25,7 +27,8 @@ type Source interface {
 }
 
 // Handler returns the page of c, which can be mounted at any path. It answers in JSON to ?format=json or to
-// Accept: application/json, with durations in nanoseconds.
+// Accept: application/json, with durations in nanoseconds. A POST of reset=1 starts its counts again, unless a
+// browser sends that from another site.
 //
 // From now on it records c's events for as long as c lives, so call it once for each Connector. It keeps the
 // 500 statements that matter most. If c is nil, every request gets an error that says so.
@@ -36,32 +39,39 @@ func Handler(c Source) http.Handler {
 				"sqlcollapse is the outermost driver of the sql.DB", http.StatusInternalServerError)
 		})
 	}
-	h := &handler{connector: c, since: time.Now()}
+	h := &handler{source: c}
+	h.table.reset()
 	c.Subscribe(h.table.record)
 	return h
 }
 
 type handler struct {
-	connector Source
-	since     time.Time
-	table     table
-}
-
-// A report is what the page shows. Its field names are those of the JSON.
-type report struct {
-	Mode       string
-	Since      time.Time // of Statements; Stats are since the Connector was made
-	Stats      sqlcollapse.Stats
-	Dropped    int64 // statements that made room for others
-	Statements []statement
+	source  Source
+	table   table
+	origins http.CrossOriginProtection
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "debugpage: the page is read-only", http.StatusMethodNotAllowed)
-		return
+	order := cmp.Or(r.URL.Query().Get("sort"), "time")
+	switch {
+	case orders[order] == nil:
+		http.Error(w, "debugpage: sort must be one of "+strings.Join(slices.Sorted(maps.Keys(orders)), ", "), http.StatusBadRequest)
+	case r.Method == http.MethodGet || r.Method == http.MethodHead:
+		h.show(w, r, order)
+	case r.Method != http.MethodPost || r.FormValue("reset") == "":
+		w.Header().Set("Allow", "GET, HEAD, POST")
+		http.Error(w, "debugpage: use GET, or POST reset=1", http.StatusMethodNotAllowed)
+	case h.origins.Check(r) != nil:
+		http.Error(w, "debugpage: another site cannot reset the page", http.StatusForbidden)
+	default:
+		h.table.reset()
+		// http.Redirect would add the path, which a proxy or http.StripPrefix may have changed.
+		w.Header().Set("Location", "?sort="+order)
+		w.WriteHeader(http.StatusSeeOther)
 	}
+}
+
+func (h *handler) show(w http.ResponseWriter, r *http.Request, order string) {
 	format := r.URL.Query().Get("format")
 	if format == "" && strings.Contains(r.Header.Get("Accept"), "application/json") {
 		format = "json"
@@ -72,10 +82,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch format {
 	case "", "html":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		err = page.Execute(&body, h.report())
+		err = page.Execute(&body, h.report(order))
 	case "json":
 		w.Header().Set("Content-Type", "application/json")
-		err = json.NewEncoder(&body).Encode(h.report())
+		err = json.NewEncoder(&body).Encode(h.report(order))
 	default:
 		http.Error(w, "debugpage: format must be html or json", http.StatusBadRequest)
 		return
@@ -86,12 +96,6 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'self'")
 	_, _ = body.WriteTo(w) // the client has gone
-}
-
-func (h *handler) report() *report {
-	r := &report{Mode: h.connector.Mode().String(), Since: h.since, Stats: h.connector.Stats()}
-	r.Statements, r.Dropped = h.table.ranked()
-	return r
 }

@@ -2,12 +2,7 @@ package debugpage
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"math"
-	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,39 +12,15 @@ import (
 // maxKinds is how many details of reasons, and how many kinds of error, one statement tells apart.
 const maxKinds = 8
 
-// A statement is one row of the page. Its field names are those of the JSON.
-type statement struct {
-	Statement    string
-	Saved        time.Duration
-	CouldSave    time.Duration
-	Calls        int64
-	Executions   int64 // calls that the database answered through a flight of their own, or alone
-	Shared       int64
-	Cached       int64 // stale ones included
-	Shareable    int64
-	Diverged     int64
-	Inconclusive int64
-	PeakWaiters  int
-	Reasons      []reasonCount
-	Errors       []errorCount
-}
-
-type reasonCount struct {
-	Reason sqlcollapse.Reason
-	Detail string
-	Calls  int64
-}
-
-type errorCount struct {
-	Type     string
-	SQLState string
-	Calls    int64
-}
-
+// An entry counts the events of one statement.
 type entry struct {
 	mu sync.Mutex
 	statement
-	usual time.Duration // a moving average of the executions that succeeded
+
+	timings             timings       // of the executions that succeeded
+	lastTook            time.Duration // stands in for them while there are none
+	executed, spared    cost
+	repeated, unchanged [len(ages)]cost
 }
 
 func (e *entry) add(event *sqlcollapse.Event) {
@@ -61,35 +32,29 @@ func (e *entry) add(event *sqlcollapse.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.Calls++
+	e.InTx += one(event.InTx)
+	e.Diverged += one(event.Diverged)
+	e.Inconclusive += one(event.Inconclusive)
+	e.Waited = plus(e.Waited, event.Duration)
 	e.PeakWaiters = max(e.PeakWaiters, event.Waiters)
-	// A kept result, or one from another process, does not say how long it took.
-	took := cmp.Or(event.Execution, e.usual)
+	e.lastTook = cmp.Or(event.Execution, e.lastTook)
 	switch event.Outcome {
 	case sqlcollapse.OutcomeExecuted, sqlcollapse.OutcomeBypassed:
 		e.Executions++
-		if event.Err == nil && event.Execution > 0 {
-			e.usual = cmp.Or(e.usual, took)
-			e.usual += (took - e.usual) / 8
+		if e.executed.add(event.Quickest); event.Err == nil {
+			e.timings.add(cmp.Or(event.Execution, event.Duration))
 		}
 	case sqlcollapse.OutcomeShared:
 		e.Shared++
-		e.Saved = plus(e.Saved, took)
-		e.usual = cmp.Or(e.usual, took) // the starter may have left
+		e.spared.add(0)
 	case sqlcollapse.OutcomeCached, sqlcollapse.OutcomeStale:
 		e.Cached++
 		if event.Err == nil { // StaleIfError answers only after the database was tried
-			e.Saved = plus(e.Saved, took)
+			e.spared.add(0)
 		}
 	}
-	if event.Shareable {
-		e.Shareable++
-		e.CouldSave = plus(e.CouldSave, cmp.Or(event.Execution, event.Duration))
-	}
-	if event.Diverged {
-		e.Diverged++
-	}
-	if event.Inconclusive {
-		e.Inconclusive++
+	if event.Reason == sqlcollapse.ReasonObserve {
+		e.addObserved(event)
 	}
 	if event.Reason != "" {
 		e.addReason(event.Reason, event.Detail)
@@ -97,6 +62,27 @@ func (e *entry) add(event *sqlcollapse.Event) {
 	if event.Err != nil {
 		e.addError(failure)
 	}
+}
+
+func (e *entry) addObserved(event *sqlcollapse.Event) {
+	e.Observed++
+	e.Overlapped += one(event.Waiters > 1)
+	e.Shareable += one(event.Shareable)
+	for i := range ages {
+		if event.Repeated[i] {
+			e.repeated[i].add(event.Quickest)
+		}
+		if event.Unchanged[i] {
+			e.unchanged[i].add(event.Quickest)
+		}
+	}
+}
+
+func one(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 func (e *entry) addReason(reason sqlcollapse.Reason, detail string) {
@@ -128,44 +114,28 @@ func (e *entry) addError(failure errorCount) {
 	e.Errors = append(e.Errors, failure)
 }
 
-func (e *entry) snapshot() statement {
+// usual returns what an execution takes without waiting, round trip included, if there have been enough to tell.
+func (e *entry) usual() (_ time.Duration, ok bool) {
 	e.mu.Lock()
-	s := e.statement
+	defer e.mu.Unlock()
+	if e.timings.count < enoughExecutions {
+		return 0, false
+	}
+	return e.executed.total(e.timings.low(), 0) / time.Duration(e.executed.calls), true
+}
+
+func (e *entry) snapshot(roundTrip time.Duration) statement {
+	e.mu.Lock()
+	s, low := e.statement, cmp.Or(e.timings.low(), e.lastTook)
+	s.Time, s.Saved = e.executed.total(low, roundTrip), e.spared.total(low, roundTrip)
+	for i, age := range ages {
+		all, same := e.repeated[i], e.unchanged[i]
+		s.Repeats[i] = repeats{age, all.calls, all.total(low, roundTrip), same.calls, same.total(low, roundTrip)}
+	}
 	// Never nil, so that JSON has a list.
 	s.Reasons, s.Errors = append([]reasonCount{}, s.Reasons...), append([]errorCount{}, s.Errors...)
 	e.mu.Unlock()
 	slices.SortStableFunc(s.Reasons, func(a, b reasonCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	slices.SortStableFunc(s.Errors, func(a, b errorCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	return s
-}
-
-// plus stops at the longest Duration, 292 years, which ten thousand steady waiters save in eleven days.
-func plus(a, b time.Duration) time.Duration { return a + min(b, math.MaxInt64-a) }
-
-// errorType names err without its text, which may quote data.
-func errorType(err error) string {
-	switch {
-	case errors.Is(err, sqlcollapse.ErrOverloaded):
-		return "sqlcollapse.ErrOverloaded"
-	case errors.Is(err, sqlcollapse.ErrTimeout):
-		return "sqlcollapse.ErrTimeout"
-	case errors.Is(err, context.DeadlineExceeded):
-		return "context.DeadlineExceeded"
-	case errors.Is(err, context.Canceled):
-		return "context.Canceled"
-	}
-	return reflect.TypeOf(err).String()
-}
-
-// sqlState returns err's SQLSTATE, if it has one that looks like one.
-func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if !errors.As(err, &coded) {
-		return ""
-	}
-	state := coded.SQLState()
-	if len(state) != 5 || strings.Trim(state, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
-		return ""
-	}
-	return state
 }

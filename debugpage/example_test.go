@@ -31,7 +31,7 @@ func ExampleHandler() {
 	log.Fatal(http.ListenAndServe("localhost:6060", admin))
 }
 
-// The page is read-only. This adds a switch for the mode beside it, and a log of the calls that run alone.
+// This adds a switch for the mode beside the page, and a log of the calls that run alone.
 func Example_controls() {
 	var connector *sqlcollapse.Connector // as in the example of Handler
 	admin := http.NewServeMux()

@@ -4,11 +4,9 @@ import (
 	_ "embed"
 	"fmt"
 	"html/template"
-	"slices"
+	"reflect"
 	"strconv"
 	"time"
-
-	"github.com/sqlcollapse/sqlcollapse"
 )
 
 //go:embed page.html
@@ -17,55 +15,46 @@ var pageSource string
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"count":    count,
 	"duration": duration,
-	"explain":  func(r sqlcollapse.Reason) string { return explanations[r] },
+	"percent":  percent,
 }).Parse(pageSource))
 
-var explanations = map[sqlcollapse.Reason]string{
-	sqlcollapse.ReasonModeOff:     "The mode is ModeOff.",
-	sqlcollapse.ReasonObserve:     "It could be shared, but the mode is ModeObserve.",
-	sqlcollapse.ReasonBypass:      "It is under Bypass, or its comment says off.",
-	sqlcollapse.ReasonWrite:       "It is not a query.",
-	sqlcollapse.ReasonPinned:      "It is in a transaction, or on a sql.Conn that has run something alone.",
-	sqlcollapse.ReasonBadOption:   "Its comment is not understood, or an option has a negative duration.",
-	sqlcollapse.ReasonBadTag:      "A tag is malformed, lacks its argument, or is past a limit.",
-	sqlcollapse.ReasonUnsafe:      "It locks, varies or depends on its connection.",
-	sqlcollapse.ReasonUnknownFunc: "It calls a function that might write. If that only reads, list it in Config.ReadOnlyFuncs.",
-	sqlcollapse.ReasonScope:       "Its scope is missing, or it has two that disagree.",
-	sqlcollapse.ReasonArgument:    "An argument cannot be compared exactly.",
-	sqlcollapse.ReasonOversize:    "Its result outgrew Config.MaxResultBytes, or lately could not be shared.",
-	sqlcollapse.ReasonUncopyable:  "Its result holds a value that cannot be copied.",
-	sqlcollapse.ReasonBufferFull:  "The results being read had reached Config.MaxBufferedBytes.",
-	sqlcollapse.ReasonMaxWaiters:  "Config.MaxWaiters calls were waiting already.",
-	sqlcollapse.ReasonMaxWait:     "It had waited for Config.MaxWait.",
+// A column is a heading that sorts the table.
+type column struct {
+	Sort, Title, Class string
+	Current            bool
 }
 
-// Total adds up the statements that the table holds. What one that diverged could save is not on offer.
-func (r *report) Total() (total statement) {
-	for _, s := range r.Statements {
-		total.Saved = plus(total.Saved, s.Saved)
-		if s.Diverged == 0 {
-			total.CouldSave = plus(total.CouldSave, s.CouldSave)
-		}
+// Columns returns the table's headings.
+func (r *report) Columns() []column {
+	columns := []column{
+		{Sort: "name", Title: "Statement"}, {Sort: "time", Title: "Database time"},
+		{Sort: "calls", Title: "Calls", Class: "n"}, {Sort: "shared", Title: "Shared", Class: "n"},
+		{Sort: "cached", Title: "Cached", Class: "n"}, {Sort: "executed", Title: "Executed", Class: "n"},
+		{Sort: "saving", Title: "Saving"},
 	}
-	return total
+	for i := range columns {
+		columns[i].Current = columns[i].Sort == r.Sort
+	}
+	return columns
 }
 
-// Diverged returns the statements whose twins got different rows with no write between.
-func (r *report) Diverged() []statement {
-	return slices.DeleteFunc(slices.Clone(r.Statements), func(s statement) bool { return s.Diverged == 0 })
-}
-
-// Inconclusive returns the other statements whose twins got different rows.
-func (r *report) Inconclusive() []statement {
-	return slices.DeleteFunc(slices.Clone(r.Statements), func(s statement) bool { return s.Inconclusive == 0 || s.Diverged > 0 })
-}
-
-// Tone returns the CSS class of the time that s could save.
-func (s statement) Tone() string { return [...]string{"could", "unsure", "bad"}[s.doubt()] }
-
-// Width returns d as a percentage of the longest bar.
+// Width returns d as a percentage of all the reads' time.
 func (r *report) Width(d time.Duration) string {
-	return fmt.Sprintf("%.1f", 100*float64(d)/float64(max(r.Statements[0].worth(), 1)))
+	return fmt.Sprintf("%.1f", min(100*float64(d)/float64(max(r.Total.Worth(), 1)), 100))
+}
+
+// Rest is the part of s's bar that no mark has saved or would save.
+func (s statement) Rest() time.Duration { return max(s.Time-s.CouldSave, 0) }
+
+// Writes reports whether s is no read, and so no part of the totals.
+func (s statement) Writes() bool { return s.reads() == 0 }
+
+// Age is MaxAge as a heading.
+func (r repeats) Age() string {
+	if r.MaxAge == 0 {
+		return "in flight"
+	}
+	return fmt.Sprint(r.MaxAge.Seconds(), " s")
 }
 
 // count groups the digits of an int or int64 in threes.
@@ -75,6 +64,15 @@ func count(n any) string {
 		s = s[:i] + "," + s[i:]
 	}
 	return s
+}
+
+// percent takes two counts or two durations.
+func percent(part, whole any) string {
+	p := 100 * float64(reflect.ValueOf(part).Int()) / float64(max(reflect.ValueOf(whole).Int(), 1))
+	if 0 < p && p < 0.5 {
+		return "<1%"
+	}
+	return fmt.Sprintf("%.0f%%", p)
 }
 
 func duration(d time.Duration) string {

@@ -22,13 +22,17 @@ const (
 // A table has an entry for each of the statements that matter most. Its zero value is ready for concurrent use.
 type table struct {
 	mu      sync.RWMutex
-	entries map[string]*entry
-	dropped int64
+	entries map[identity]*entry
+	since   time.Time
+
+	dropped, droppedReads int64
 }
+
+type identity struct{ name, statement string }
 
 func (t *table) record(_ context.Context, event sqlcollapse.Event) {
 	t.mu.RLock()
-	e := t.entries[event.Statement]
+	e := t.entries[identity{event.Name, event.Statement}]
 	if e != nil {
 		e.add(&event)
 	}
@@ -41,58 +45,67 @@ func (t *table) record(_ context.Context, event sqlcollapse.Event) {
 func (t *table) insert(event *sqlcollapse.Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.entries[event.Statement]
+	id := identity{event.Name, event.Statement}
+	e := t.entries[id]
 	if e == nil {
 		if t.entries == nil {
-			t.entries = make(map[string]*entry)
+			t.entries = make(map[identity]*entry)
 		}
 		if len(t.entries) == maxStatements {
 			t.makeRoom()
 		}
-		e = &entry{statement: statement{Statement: event.Statement}}
-		t.entries[event.Statement] = e
+		e = &entry{statement: statement{Name: event.Name, Statement: event.Statement}}
+		t.entries[id] = e
 	}
 	e.add(event)
 }
 
-// makeRoom drops the entries of the lowest rank, but those whose twins differed last of all. It needs the
-// write lock.
+// makeRoom drops the entries of the lowest rank, but those that diverged last of all. It needs the write lock.
 func (t *table) makeRoom() {
-	entries := slices.SortedFunc(maps.Values(t.entries), func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(b.doubt(), a.doubt()), byRank(&a.statement, &b.statement))
-	})
-	for _, e := range entries[keptStatements:] {
-		delete(t.entries, e.Statement)
+	statements := ranked(slices.Collect(maps.Values(t.entries)))
+	slices.SortStableFunc(statements, func(a, b statement) int { return cmp.Compare(min(b.Diverged, 1), min(a.Diverged, 1)) })
+	for _, s := range statements[keptStatements:] {
+		delete(t.entries, identity{s.Name, s.Statement})
 		t.dropped++
+		t.droppedReads += s.reads()
 	}
 }
 
-func (t *table) ranked() (_ []statement, dropped int64) {
-	t.mu.RLock()
-	entries, dropped := slices.Collect(maps.Values(t.entries)), t.dropped
-	t.mu.RUnlock()
+func (t *table) reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.entries, t.since, t.dropped, t.droppedReads = nil, time.Now(), 0, 0
+}
 
-	statements := make([]statement, len(entries))
+// report returns the table's part of a report.
+func (t *table) report() *report {
+	t.mu.RLock()
+	entries := slices.Collect(maps.Values(t.entries))
+	r := &report{Since: t.since, Dropped: t.dropped, Total: total{Reads: t.droppedReads}}
+	t.mu.RUnlock()
+	r.Statements = ranked(entries)
+	return r
+}
+
+func ranked(entries []*entry) []statement {
+	statements, trip := make([]statement, len(entries)), roundTrip(entries)
 	for i, e := range entries {
-		statements[i] = e.snapshot()
+		statements[i] = e.snapshot(trip)
 	}
 	slices.SortFunc(statements, func(a, b statement) int { return byRank(&a, &b) })
-	return statements, dropped
+	return statements
 }
 
-func byRank(a, b *statement) int {
-	return cmp.Or(cmp.Compare(b.worth(), a.worth()), cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Statement, b.Statement))
-}
-
-func (s *statement) worth() time.Duration { return plus(s.Saved, s.CouldSave) }
-
-// doubt grades the evidence that sharing s would give a caller the wrong rows.
-func (s *statement) doubt() int {
-	switch {
-	case s.Diverged > 0:
-		return 2
-	case s.Inconclusive > 0:
-		return 1
+// roundTrip returns what an execution takes when the database has next to nothing to do, or zero if that is not known.
+func roundTrip(entries []*entry) time.Duration {
+	trip, statements := maxRoundTrip, 0
+	for _, e := range entries {
+		if usual, ok := e.usual(); ok {
+			trip, statements = min(trip, usual), statements+1
+		}
 	}
-	return 0
+	if statements < enoughStatements || trip == maxRoundTrip {
+		return 0
+	}
+	return trip - trip/16
 }

@@ -19,23 +19,25 @@ import (
 type calls struct {
 	duration metric.Float64Histogram
 	common   labels
+	names    names
 	options  sync.Map // from series to []metric.RecordOption, which would otherwise be built for each call
 }
 
 type series struct {
 	outcome             sqlcollapse.Outcome
 	errorType, sqlState string
+	name                string
 }
 
-func newCalls(meter metric.Meter, common labels) (*calls, error) {
+func newCalls(meter metric.Meter, common labels, maxNames int) (*calls, error) {
 	duration, err := meter.Float64Histogram("sqlcollapse.call.duration", metric.WithUnit("s"),
 		metric.WithDescription("How long marked calls waited for their answer."),
 		metric.WithExplicitBucketBoundaries(0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10))
-	return &calls{duration: duration, common: common}, err
+	return &calls{duration: duration, common: common, names: names{max: maxNames}}, err
 }
 
 func (c *calls) record(ctx context.Context, e sqlcollapse.Event) {
-	s := series{outcome: e.Outcome}
+	s := series{outcome: e.Outcome, name: c.names.label(e.Name)}
 	if e.Err != nil {
 		s.errorType, s.sqlState = errorType(e.Err), sqlState(e.Err)
 	}
@@ -46,12 +48,16 @@ func (c *calls) record(ctx context.Context, e sqlcollapse.Event) {
 	c.duration.Record(ctx, e.Duration.Seconds(), options.([]metric.RecordOption)...)
 
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		s.name = e.Name // a span has no cardinality to bound
 		annotate(span, &e, s)
 	}
 }
 
 func (s series) attributes() []attribute.KeyValue {
 	attrs := []attribute.KeyValue{outcomeKey.String(string(s.outcome))}
+	if s.name != "" {
+		attrs = append(attrs, nameKey.String(s.name))
+	}
 	if s.errorType != "" {
 		attrs = append(attrs, semconv.ErrorTypeKey.String(s.errorType))
 	}

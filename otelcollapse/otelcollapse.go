@@ -1,6 +1,6 @@
 // Package otelcollapse reports the work of a [sqlcollapse.Connector] to OpenTelemetry: its Stats as metrics,
 // how long its calls took as a histogram, and each call's outcome on the caller's span. The manual's
-// adopting.md lists the names.
+// observing.md lists the names.
 //
 // Of an error it records only the type and the SQLSTATE. It records no argument, scope, literal or comment.
 package otelcollapse
@@ -26,6 +26,7 @@ const scopeName = "github.com/sqlcollapse/sqlcollapse/otelcollapse"
 
 const (
 	outcomeKey      = attribute.Key("sqlcollapse.outcome")
+	nameKey         = attribute.Key("sqlcollapse.statement.name")
 	reasonKey       = attribute.Key("sqlcollapse.reason")
 	detailKey       = attribute.Key("sqlcollapse.detail")
 	waitersKey      = attribute.Key("sqlcollapse.waiters")
@@ -46,6 +47,11 @@ type Config struct {
 
 	// Attributes, such as db.system.name, are added to every metric.
 	Attributes []attribute.KeyValue
+
+	// MaxStatementNames, if positive, splits sqlcollapse.call.duration by sqlcollapse.statement.name, which is
+	// from sqlc's comment "-- name: GetUser :one". So many names get series of their own, in the order in which
+	// they first run. Later ones count as "(other)", and statements with no name as "(unnamed)".
+	MaxStatementNames int
 }
 
 // A Source is what is reported on: a [*sqlcollapse.Connector], or a *pgxcollapse.Pool.
@@ -67,7 +73,7 @@ func Register(c Source, cfg Config) (unregister func() error, err error) {
 	pool := semconv.DBClientConnectionPoolName(cmp.Or(cfg.PoolName, "default"))
 	common := append(labels{pool}, cfg.Attributes...)
 
-	calls, err := newCalls(meter, common)
+	calls, err := newCalls(meter, common, cfg.MaxStatementNames)
 	if err != nil {
 		return nil, fmt.Errorf("otelcollapse: %w", err)
 	}

@@ -16,29 +16,29 @@ import (
 func observeStats(meter metric.Meter, common labels, stats func() sqlcollapse.Stats) (metric.Registration, error) {
 	m := maker{meter: meter}
 	var (
-		shared   = m.counter("sqlcollapse.call.shared", "{call}", "Calls answered by a flight that another call started.")
-		cached   = m.counter("sqlcollapse.call.cached", "{call}", "Calls answered by a kept result, a stale one included.")
-		stale    = m.counter("sqlcollapse.call.stale", "{call}", "Calls answered by a kept result beyond their MaxAge.")
+		shared   = m.counter("sqlcollapse.call.shared", "{call}", "Calls answered by another call's in-flight query.")
+		cached   = m.counter("sqlcollapse.call.cached", "{call}", "Calls answered by a cached result, a stale one included.")
+		stale    = m.counter("sqlcollapse.call.stale", "{call}", "Calls answered by a cached result beyond their MaxAge.")
 		bypassed = m.counter("sqlcollapse.call.bypassed", "{call}", "Marked calls that ran alone.")
 		refused  = m.counter("sqlcollapse.call.refused", "{call}", "Calls that got ErrOverloaded.")
 		canceled = m.counter("sqlcollapse.call.canceled", "{call}", "Calls whose context ended while they waited.")
-		waiting  = m.level("sqlcollapse.call.waiting", "{call}", "Calls that are waiting for a flight.")
+		waiting  = m.level("sqlcollapse.call.waiting", "{call}", "Calls that are waiting for an in-flight query.")
 
-		shareable    = m.counter("sqlcollapse.call.shareable", "{call}", "Observed calls that found their twin running.")
-		diverged     = m.counter("sqlcollapse.call.diverged", "{call}", "Observed calls that differed from a twin, with no write between.")
-		inconclusive = m.counter("sqlcollapse.call.inconclusive", "{call}", "Observed calls that differed from a twin, with a write between.")
+		shareable    = m.counter("sqlcollapse.call.shareable", "{call}", "Observed calls that found an identical one in flight.")
+		diverged     = m.counter("sqlcollapse.call.diverged", "{call}", "Executions that show a statement's rows to go by who asks.")
+		inconclusive = m.counter("sqlcollapse.call.inconclusive", "{call}", "Observed calls that differed from an overlapping one, as after a write.")
 
-		executed = m.counter("sqlcollapse.flight.executed", "{flight}", "Flights sent to the database.")
-		failed   = m.counter("sqlcollapse.flight.failed", "{flight}", "Flights that ended in an error other than ErrTimeout.")
-		timedOut = m.counter("sqlcollapse.flight.timed_out", "{flight}", "Flights that outlasted Config.Timeout.")
-		active   = m.level("sqlcollapse.flight.active", "{flight}", "Flights that are running or queued.")
-		oldest   = m.age("sqlcollapse.flight.oldest_age", "The age of the oldest flight that is running or queued.")
+		executed = m.counter("sqlcollapse.flight.executed", "{flight}", "Shareable executions sent to the database.")
+		failed   = m.counter("sqlcollapse.flight.failed", "{flight}", "Shareable executions that ended in an error other than ErrTimeout.")
+		timedOut = m.counter("sqlcollapse.flight.timed_out", "{flight}", "Shareable executions that outlasted Config.Timeout.")
+		active   = m.level("sqlcollapse.flight.active", "{flight}", "In-flight queries, running or queued.")
+		oldest   = m.age("sqlcollapse.flight.oldest_age", "The age of the oldest in-flight query.")
 
-		fleetResults = m.counter("sqlcollapse.fleet.results", "{flight}", "Flights answered by another process.")
-		fleetErrors  = m.counter("sqlcollapse.fleet.errors", "{flight}", "Flights that went on without the fleet, which failed.")
+		fleetResults = m.counter("sqlcollapse.fleet.results", "{flight}", "Queries answered by another instance.")
+		fleetErrors  = m.counter("sqlcollapse.fleet.errors", "{flight}", "Queries that went on without the fleet, which failed.")
 
 		buffer = m.level("sqlcollapse.buffer.usage", "By", "The size of the shared results that are being read.")
-		cache  = m.level("sqlcollapse.cache.usage", "By", "The size of the kept results.")
+		cache  = m.level("sqlcollapse.cache.usage", "By", "The size of the cached results.")
 
 		conns    = m.level("db.client.connection.count", "{connection}", "Real connections, by state.")
 		limit    = m.level("db.client.connection.limit", "{connection}", "Pool.MaxOpen, if it is set.")

@@ -64,6 +64,8 @@ type Engine[R any] struct {
 	oversize       oversizeKeys
 	isolations     isolations
 	overlaps       overlaps
+	repeats        repeats
+	divergence     divergence
 	seen           seen
 	listeners      listeners
 	counters       counters

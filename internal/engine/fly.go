@@ -89,6 +89,9 @@ func (c *call[R]) deliver(ctx context.Context, a *flight.Answer[product[R]]) (ro
 	switch a.End {
 	case flight.Complete:
 		c.keepIfNeeded(ctx, out)
+		if c.audience != nil {
+			return c.audit(open(ctx, p.result), a), nil
+		}
 		return open(ctx, p.result), nil
 	case flight.Streamed:
 		if a.Taken == nil {

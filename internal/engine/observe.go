@@ -7,24 +7,25 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
 // An observation is a call that could have been shared and runs alone. It lasts until its rows close.
 type observation[R any] struct {
 	*Engine[R]
+	text     *sqltext.Text
 	key      flight.Key
 	values   ctxvalues.Source
 	watch    ctxvalues.Watch
-	global   bool
-	start    clock.Instant
+	start    clock.Instant // when it was sent
 	began    time.Duration
 	sent     time.Duration
 	event    Event
 	audience *audience
 }
 
-// observe runs the call alone, and compares its rows with those of the calls that it would have shared with. Rows
-// that differ show that something decides them which is not in the key.
+// observe runs the call alone, and compares its rows with those of the calls that it could have shared with. That
+// shows what a mark would save, and whether something decides the rows which is not in the key.
 func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 	if !c.findKey(ctx) {
 		rows, err = c.alone(ctx)
@@ -32,20 +33,22 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 		return rows, err
 	}
 	o := &observation[R]{
-		Engine: c.Engine, key: c.key, values: c.values(ctx), global: c.Text.Marker.Global,
+		Engine: c.Engine, text: c.Text.Kept(), key: c.key, values: c.values(ctx),
 		start: c.clock.Tick(), began: c.began, audience: c.audience,
 	}
 	o.watch.Init(c.Keys, c.known)
 	o.watch.Lend(&o.values)
 	c.event.Outcome, c.event.Reason, c.event.Waiters = OutcomeBypassed, ReasonObserve, c.overlaps.start(c.key)
-	if c.event.Shareable = c.event.Waiters > 1; c.event.Shareable {
+	if c.Tx != nil && !c.cfg.ShareInTx {
+		c.event.Detail = string(CauseNotEnabled)
+	} else if c.event.Shareable = c.event.Waiters > 1; c.event.Shareable {
 		c.counters.shareable.Add(1)
 	}
 
 	open := false
 	defer func() {
 		if !open {
-			o.overlaps.end(o.key, nil, 0)
+			o.overlaps.end(o.key, nil)
 		}
 	}()
 	session, begin, statement := o.watch.Contexts(ctx)
@@ -68,27 +71,34 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 func (o *observation[R]) Connecting(bool) {}
 
 func (o *observation[R]) Sending() error {
-	o.sent = o.clock.Elapsed()
+	o.sent, o.start = o.clock.Elapsed(), o.clock.Tick()
 	return nil
 }
 
 func (o *observation[R]) closed(ctx context.Context, d Digest, ok bool) {
-	var r *read
+	now := o.clock.Elapsed()
+	o.event.Execution, o.event.Duration = now-o.sent, now-o.began
 	// If the driver read a value that is not in the key, sharing would have told the calls apart by it.
-	if ok && (o.global || !o.watch.Findings().Matter()) {
-		r = &read{start: o.start, end: o.clock.Tick(), digest: d}
-	}
-	switch differs, written := o.overlaps.end(o.key, r, o.Writes.lastActive()); {
-	case differs && written:
-		o.event.Inconclusive = true
-		o.counters.inconclusive.Add(1)
-	case differs:
-		o.event.Diverged = true
-		o.counters.diverged.Add(1)
+	if ok && (o.text.Marker.Global || !o.watch.Findings().Matter()) {
+		o.compareRows(&read{key: shortKey(o.key), start: o.start, end: o.clock.Tick(), digest: d})
+	} else {
+		o.overlaps.end(o.key, nil)
 	}
 	if o.audience != nil {
-		now := o.clock.Elapsed()
-		o.event.Execution, o.event.Duration = now-o.sent, now-o.began
 		o.audience.send(ctx, &o.event)
+	}
+}
+
+func (o *observation[R]) compareRows(r *read) {
+	differs := o.overlaps.end(o.key, r)
+	if o.compare(o.text, r) {
+		o.event.Diverged = true
+		o.divergence.tell(shortKey(o.text.Sum()))
+	} else if differs {
+		o.event.Inconclusive = true
+		o.counters.inconclusive.Add(1)
+	}
+	if o.audience != nil {
+		o.repeats.note(r, o.event.Execution, &o.event)
 	}
 }

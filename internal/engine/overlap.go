@@ -3,7 +3,6 @@ package engine
 import (
 	"sync"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 )
 
@@ -24,12 +23,6 @@ func (d Digest) differs(other Digest) bool {
 	default:
 		return other.Whole
 	}
-}
-
-// A read is the span of an observed call and the rows that it saw.
-type read struct {
-	start, end clock.Instant
-	digest     Digest
 }
 
 // overlaps holds the keys of the observed calls that are running.
@@ -61,8 +54,8 @@ func (t *overlaps) start(key flight.Key) int {
 }
 
 // end notes the end of a call, with a nil r if there is nothing to compare. It reports whether r differs from the
-// read of an overlapping call and, if so, whether that may be because one of them began before lastWrite.
-func (t *overlaps) end(key flight.Key, r *read, lastWrite clock.Instant) (differs, written bool) {
+// read of an overlapping call.
+func (t *overlaps) end(key flight.Key, r *read) (differs bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	o := t.keys[key]
@@ -70,9 +63,9 @@ func (t *overlaps) end(key flight.Key, r *read, lastWrite clock.Instant) (differ
 		delete(t.keys, key)
 	}
 	if r == nil {
-		return false, false
+		return false
 	}
 	other := o.last
 	o.last = *r
-	return other.end > r.start && other.digest.differs(r.digest), min(other.start, r.start) <= lastWrite
+	return other.end > r.start && other.digest.differs(r.digest)
 }

@@ -15,6 +15,8 @@ type Event struct {
 	Reason       Reason
 	Detail       string
 	Statement    string
+	Name         string
+	InTx         bool
 	Duration     time.Duration
 	Err          error
 	Execution    time.Duration
@@ -22,6 +24,9 @@ type Event struct {
 	Shareable    bool
 	Diverged     bool
 	Inconclusive bool
+	Repeated     [len(repeatAges)]bool
+	Unchanged    [len(repeatAges)]bool
+	Quickest     time.Duration
 	Remote       bool
 	FleetDown    bool
 }
@@ -83,7 +88,7 @@ func (c *call[R]) report(ctx context.Context, err error) {
 // finishEvent adds what is only worth finding out if somebody listens.
 func (c *call[R]) finishEvent(err error) {
 	c.event.Duration = c.clock.Elapsed() - c.began
-	c.event.Statement = c.Text.Redacted()
+	c.event.Statement, c.event.Name, c.event.InTx = c.Text.Redacted(), c.Text.Name, c.Tx != nil
 	c.event.Detail = strings.Clone(c.event.Detail) // it may be part of the caller's text
 	if err != nil {
 		c.event.Err = err

@@ -1,0 +1,71 @@
+package debugpage
+
+import (
+	"math"
+	"time"
+)
+
+// On a busy machine most of a quick query's time, as its caller sees it, is spent waiting for a CPU. Waiting only
+// adds time, so the database's part is estimated from the quickest executions, less the network's round trip.
+const (
+	lowQuantile = 0.1
+
+	// The quickest statement stands for a round trip, once there are enough statements for one to be trivial.
+	enoughStatements, enoughExecutions = 3, 20
+	maxRoundTrip                       = 2 * time.Millisecond
+)
+
+// timings is a histogram with four buckets for each doubling, from a microsecond to over an hour.
+type timings struct {
+	count   int64
+	buckets [128]struct {
+		count int64
+		sum   time.Duration
+	}
+}
+
+func (t *timings) add(d time.Duration) {
+	i := int(4 * math.Log2(float64(max(d.Microseconds(), 1))))
+	b := &t.buckets[min(i, len(t.buckets)-1)]
+	t.count, b.count, b.sum = t.count+1, b.count+1, plus(b.sum, d)
+}
+
+// low returns the lowQuantile, or zero if there are no timings.
+func (t *timings) low() time.Duration {
+	var below int64
+	for _, b := range &t.buckets {
+		if below += b.count; float64(below) > lowQuantile*float64(t.count) {
+			return b.sum / time.Duration(b.count)
+		}
+	}
+	return 0
+}
+
+// A cost counts calls, and what they take without waiting. One statement can be a hundred times dearer for a large
+// tenant than for a small one, so a call's own quickest time is used where it has one.
+type cost struct {
+	calls, untimed int64
+	quickest       time.Duration
+}
+
+func (c *cost) add(quickest time.Duration) {
+	if c.calls, c.quickest = c.calls+1, plus(c.quickest, quickest); quickest == 0 {
+		c.untimed++
+	}
+}
+
+// total takes low for each call that has no time of its own, and leaves out a round trip for each.
+func (c cost) total(low, roundTrip time.Duration) time.Duration {
+	all := plus(c.quickest, times(c.untimed, low))
+	return max(all-times(c.calls, roundTrip), all/16) // even the quickest statement is some work
+}
+
+// plus and times stop at the longest Duration, 292 years, which ten thousand steady waiters reach in eleven days.
+func plus(a, b time.Duration) time.Duration { return a + min(b, math.MaxInt64-a) }
+
+func times(n int64, d time.Duration) time.Duration {
+	if d > 0 && n > int64(math.MaxInt64/d) {
+		return math.MaxInt64
+	}
+	return time.Duration(n) * d
+}
