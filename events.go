@@ -26,7 +26,7 @@ type Event struct {
 	Err error
 
 	// Execution is how long the execution that answered took, if it was in this process, and Waiters how many
-	// calls it answered. With ReasonObserve they are the time from sending the query to closing its rows, and how
+	// calls it answered. With ReasonObserve they are the time from sending the query to having its rows, and how
 	// many identical calls were in flight when it began, itself included. Any wait for the network or a CPU is
 	// part of Execution.
 	Execution time.Duration

@@ -76,72 +76,27 @@ func TestObserveSharesNothingAndCountsWhatCouldBe(t *testing.T) {
 	})
 }
 
-func TestObserveFindsAForgottenScope(t *testing.T) {
-	for name, tc := range map[string]struct {
-		scope func(context.Context) string
-		want  findings
-	}{
-		"forgotten": {nil, findings{shareable: 1, diverged: 1}},
-		"set":       {sessionOf, findings{}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			eachSetup(t, resetFlavors, func(t *testing.T, s setup) {
-				r, events := s.openLogged(t, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve, Scope: tc.scope})
-				setTenant := r.answerBySession()
-				noError(t, errOf(r.Exec("DELETE FROM t"))) // a write that is over explains nothing
-				setTenant("acme")
-				first := r.askMany(inSession(unmarked, "acme"), 1, slowRead)
-				setTenant("globex")
-				replies := r.finish(first, r.askMany(inSession(unmarked, "globex"), 1, slowRead))
-				wantEqual(t, "whose rows", replies[0].session+" "+replies[1].session, "acme globex")
-				wantFindings(t, r, events, tc.want)
-			})
-		})
-	}
+func TestTwinsThatDifferOnceAreInconclusive(t *testing.T) {
+	eachSetup(t, resetFlavors, func(t *testing.T, s setup) {
+		r, events := s.openLogged(t, modeObserve)
+		setTenant := r.answerBySession()
+		setTenant("acme")
+		first := r.askMany(unmarked, 1, slowRead)
+		setTenant("globex")
+		r.finish(first, r.askMany(unmarked, 1, slowRead))
+		wantFindings(t, r, events, findings{shareable: 1, inconclusive: 1})
+	})
 }
 
-func TestTwinsThatDifferBesideAWriteAreInconclusive(t *testing.T) {
-	// Each begins before the twins, and returns what is to be done while they run.
-	for name, write := range map[string]func(*rig) (during func()){
-		"Exec": func(r *rig) func() {
-			return func() { noError(r.t, errOf(r.Exec("DELETE FROM t"))) }
-		},
-		"commit": func(r *rig) func() {
-			tx, err := r.Begin()
-			noError(r.t, err)
-			noError(r.t, errOf(tx.Exec("DELETE FROM t")))
-			return func() { noError(r.t, tx.Commit()) }
-		},
-		"commit that has not returned": func(r *rig) func() {
-			tx, err := r.Begin()
-			noError(r.t, err)
-			noError(r.t, errOf(tx.Exec("DELETE FROM t")))
-			r.fake.OnCommit = func(*fakedb.Conn) error { <-r.t.Context().Done(); return nil }
-			return func() { launch(1, func(int) error { return tx.Commit() }) }
-		},
-	} {
-		inBubble(t, name, func(t *testing.T) {
-			r, events := setup{}.openLogged(t, modeObserve)
-			setTenant := r.answerBySession()
-			during := write(r)
-			first := r.askMany(unmarked, 1, slowRead)
-			during()
-			setTenant("globex")
-			r.finish(first, r.askMany(unmarked, 1, slowRead))
-			wantFindings(t, r, events, findings{shareable: 1, inconclusive: 1})
-		})
-	}
-}
-
-func TestWhichTwinsDiverge(t *testing.T) {
+func TestWhichTwinsDiffer(t *testing.T) {
 	type twin struct {
 		rows []any
 		stop int // rows read before closing; zero means all
 		err  error
 	}
 	for name, tc := range map[string]struct {
-		a, b     twin
-		diverged int64
+		a, b   twin
+		differ int64
 	}{
 		"the same":               {twin{rows: []any{"a", "b"}}, twin{rows: []any{"a", "b"}}, 0},
 		"another order":          {twin{rows: []any{"a", "b"}}, twin{rows: []any{"b", "a"}}, 0},
@@ -179,13 +134,13 @@ func TestWhichTwinsDiverge(t *testing.T) {
 					wantError(t, rows.Err(), order[i].err)
 					noError(t, rows.Close())
 				}
-				wantFindings(t, r, events, findings{shareable: 1, diverged: tc.diverged})
+				wantFindings(t, r, events, findings{shareable: 1, inconclusive: tc.differ})
 			})
 		}
 	}
 }
 
-func TestCallsThatDoNotOverlapAreNotCompared(t *testing.T) {
+func TestCallsThatDoNotOverlapAreNotInconclusive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, events := setup{}.openLogged(t, modeObserve)
 		r.gate.Open()
@@ -239,6 +194,72 @@ func TestObservedTimeLeavesOutTheWaitForAConnection(t *testing.T) {
 		}
 		second := first
 		second.Duration, second.Waiters, second.Shareable = 2*time.Second, 2, true
+		second.Repeated, second.Unchanged = [4]bool{false, true, true, true}, [4]bool{false, true, true, true}
 		events.want(t, first, second)
 	})
+}
+
+func TestObserveCountsHitsAsCachesWouldHaveThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, events := setup{}.openLogged(t, modeObserve)
+		version := 0
+		r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return fakedb.Row(int64(version)), nil }
+		// A read every 0.6 s for two minutes, of rows that change at every eighth.
+		for i := range 200 {
+			version = i / 8
+			noError(t, r.QueryRow(fastRead).Scan(new(int)))
+			time.Sleep(600 * time.Millisecond)
+		}
+		var repeated, unchanged [4]int
+		one := map[bool]int{true: 1}
+		for _, e := range events.take() {
+			for i := range repeated {
+				repeated[i] += one[e.Repeated[i]]
+				unchanged[i] += one[e.Unchanged[i]]
+			}
+		}
+		wantEqual(t, "repeated", repeated, [4]int{0, 100, 188, 198})
+		wantEqual(t, "unchanged", unchanged, [4]int{0, 100, 175, 175})
+	})
+}
+
+func TestQuickestLeavesOutWaitsAndTheCallersOwnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, events := setup{}.openLogged(t, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve, Dialect: sqlcollapse.DialectPostgres})
+		for _, took := range []time.Duration{9, 9, 9, 9, 9, 9, 64, 1, 9} {
+			r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) {
+				time.Sleep(took * 64 * time.Millisecond)
+				return fakedb.Row("kettle"), nil
+			}
+			rows, err := r.Query("-- name: GetName :one\n" + fastRead)
+			noError(t, err)
+			time.Sleep(time.Hour)
+			noError(t, rows.Close())
+		}
+		got := events.take()
+		wantEqual(t, "quickest", fmt.Sprint(got[6].Quickest, got[7].Quickest, got[8].Quickest), "0s 64ms 65ms")
+		wantEqual(t, "name", got[0].Name, "GetName")
+	})
+}
+
+func TestReadsInTransactionsAreShareableOnlyWithShareInTx(t *testing.T) {
+	for shareInTx, want := range map[bool]string{false: "0 ShareInTx is not set", true: "1 "} {
+		inBubble(t, fmt.Sprint(shareInTx), func(t *testing.T) {
+			r, events := setup{}.openLogged(t, sqlcollapse.Config{
+				Mode: sqlcollapse.ModeObserve, Dialect: sqlcollapse.DialectPostgres, ShareInTx: shareInTx,
+			})
+			r.answerBySession()
+			r.finish(launch(2, func(int) reply {
+				tx, err := r.Begin()
+				if err != nil {
+					return reply{err: err}
+				}
+				defer func() { wantError(t, tx.Commit(), nil) }()
+				return replyOf(tx.QueryRow(slowRead))
+			}))
+			last := events.take()[1]
+			wantEqual(t, "Stats.Shareable and Detail", fmt.Sprint(r.connector.Stats().Shareable, " ", last.Detail), want)
+			wantEqual(t, "InTx", last.InTx, true)
+		})
+	}
 }

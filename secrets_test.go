@@ -85,6 +85,15 @@ func TestSecretsGoNowhere(t *testing.T) {
 				ask("SELECT fails, '"+secretWord+"'", secretWord)
 				ask("SELECT hangs, '"+secretWord+"'", secretWord)
 			}
+			r.connector.SetMode(sqlcollapse.ModeObserve)
+			for i := range 10 { // rows that keep coming back diverge
+				r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) {
+					return fakedb.Row(fmt.Sprint(secretWord, i%2)), nil
+				}
+				note(r.QueryRowContext(ctx, "SELECT diverges, '"+secretWord+"'", secretWord).Scan(new(any)))
+			}
+			r.fake.Handle = answerWithSecrets
+
 			r.connector.SetMode(sqlcollapse.ModeMarked)
 			ask("SELECT panics, '"+secretWord+"'", secretWord)
 			r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return nil, driver.ErrBadConn }

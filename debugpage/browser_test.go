@@ -1,78 +1,67 @@
 package debugpage
 
 import (
-	"context"
 	"flag"
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 )
 
-var (
-	browser    = flag.String("browser", "", "the Chromium `program` to check the page in")
-	screenshot = flag.String("screenshot", "", "with -browser, the PNG `file` to draw the page in")
-)
+var screenshots = flag.String("screenshots", "", "the `directory` to draw the page in")
 
-// TestInBrowser also makes the manual's picture:
+// TestInBrowser also makes the manual's picture, which is observing-wide.png:
 //
-//	go test ./debugpage -run InBrowser -browser chromium -screenshot ../docs/images/debugpage.png
+//	go test ./debugpage -run InBrowser -screenshots /tmp
 func TestInBrowser(t *testing.T) {
-	if *browser == "" {
-		t.Skip("needs -browser")
+	b := openBrowser(t)
+	mux := http.NewServeMux()
+	for name, traffic := range map[string]func(*shop){
+		"observing": (*shop).observe,
+		"marked":    (*shop).trade,
+		"odd": func(s *shop) {
+			s.bursts(1, 1, ms, markup)
+			s.bursts(1, 1, ms, "-- name: "+strings.Repeat("Long", 30)+" :one\nSELECT "+strings.Repeat("a", 900))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(time.Date(2026, time.December, 1, 14, 0, 0, 0, time.UTC)))
+			s := openShop(t)
+			traffic(s)
+			mux.Handle("/debug/"+name, http.StripPrefix("/debug", s.page))
+		})
 	}
-	var plain, withMarkup *httptest.ResponseRecorder
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(time.Date(2026, time.December, 1, 14, 0, 0, 0, time.UTC)))
-		s := openShop(t)
-		s.trade()
-		plain = s.get("/")
-		s.bursts(1, 1, 0, markup)
-		withMarkup = s.get("/")
-	})
-
-	dom := browse(t, withMarkup, "--dump-dom")
-	wantPrinted(t, matches(`<title>(.*?)<`, dom), "[sqlcollapse]")
-	wantPrinted(t, len(matches(`<tr>`, dom)), "11")
-	if !strings.Contains(dom, "&lt;script&gt;") || strings.Contains(dom, "<script") || strings.Contains(dom, "<img") {
-		t.Errorf("SQL became markup:\n%s", dom)
-	}
-	if *screenshot != "" {
-		browse(t, plain, "--screenshot="+*screenshot, "--window-size=1280,960", "--hide-scrollbars")
-	}
-}
-
-// browse serves a response to the browser, which must ask for nothing else and complain of nothing.
-func browse(t *testing.T, response *httptest.ResponseRecorder, args ...string) (stdout string) {
-	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/" {
-			t.Errorf("the browser asked for %s", r.URL)
-		}
-		maps.Copy(w.Header(), response.Header())
-		_, _ = w.Write(response.Body.Bytes())
-	}))
+	server := httptest.NewServer(mux)
 	defer server.Close()
 
-	args = append(args, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-		"--disable-background-networking", "--disable-component-update", "--no-proxy-server",
-		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-logging=stderr", "--user-data-dir="+t.TempDir())
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // Chromium does not start as root with it
+	for size, width := range map[string]int{"wide": 1280, "narrow": 360} {
+		for _, name := range []string{"observing", "marked", "odd"} {
+			b.visit(server.URL+"/debug/"+name, width)
+			if *screenshots != "" {
+				b.screenshot(filepath.Join(*screenshots, name+"-"+size+".png"))
+			}
+			b.eval(`document.querySelectorAll("details").forEach(d => d.open = true)`)
+			if b.eval(`document.documentElement.scrollWidth > innerWidth`) != false {
+				t.Errorf("the %s page is too wide for a %s window", name, size)
+			}
+		}
+		wantPrinted(t, b.eval(`[document.title, document.querySelectorAll("script, img").length, document.body.innerText.includes("<script>")]`),
+			"[sqlcollapse 0 true]")
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, *browser, append(args, server.URL)...)
-	var log strings.Builder
-	cmd.Stderr, cmd.WaitDelay = &log, 10*time.Second
-	out, err := cmd.Output()
-	if err != nil || strings.Contains(log.String(), ":CONSOLE") {
-		t.Fatalf("%s: %v\n%s", *browser, err, &log)
-	}
-	return string(out)
+
+	const first = `document.querySelector("tbody details").innerText.trim()`
+	b.visit(server.URL+"/debug/observing", 360)
+	wantPrinted(t, b.eval(first), "Dashboard")
+	b.click(".mark")
+	wantPrinted(t, b.eval(`getSelection().toString()`), "/* sqlcollapse max-age=10s */")
+	b.click(`a[href="?sort=calls"]`)
+	b.find(`[aria-sort] a[href="?sort=calls"]`)
+	wantPrinted(t, b.eval(first), "SearchProducts")
+	b.click("button")
+	b.find("main > p")
+	wantPrinted(t, b.eval(`location.pathname + location.search`), "/debug/observing?sort=calls")
+	wantPrinted(t, b.console(), "[]")
 }

@@ -1,7 +1,7 @@
 package debugpage
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -16,30 +16,85 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/doccheck"
 )
 
-func TestJSONRanksStatementsByDatabaseTime(t *testing.T) {
+func TestObservingGivesMarksAndTheirSavings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openShop(t)
-		s.trade()
-		var r report
-		if err := json.NewDecoder(s.get("/?format=json").Body).Decode(&r); err != nil {
-			t.Fatal(err)
-		}
+		s.observe()
+		r := s.report(t, "")
 		var got strings.Builder
 		for _, row := range r.Statements {
-			fmt.Fprintf(&got, "\n%.16s: %v %v, %d calls, %d runs, peak %d, differed %d %d, %v %v", row.Statement,
-				row.Saved, row.CouldSave, row.Calls, row.Executions, row.PeakWaiters, row.Diverged, row.Inconclusive, row.Reasons, row.Errors)
+			fmt.Fprintf(&got, "\n%s: %d calls, %d in transactions, %v; repeats", cmp.Or(row.Name, row.Statement), row.Calls, row.InTx, row.Time)
+			for _, repeats := range row.Repeats {
+				fmt.Fprintf(&got, " %d/%d", repeats.Unchanged, repeats.Calls)
+			}
+			fmt.Fprintf(&got, "; %q saves %d, %v", row.Mark, row.CouldSaveCalls, row.CouldSave)
 		}
-		wantPrinted(t, &got, `
-SELECT id, name,: 35.7s 0s, 1200 calls, 10 runs, peak 120, differed 0 0, [] []
-SELECT category,: 0s 21.06s, 480 calls, 480 runs, peak 40, differed 0 0, [{observe  480}] []
-SELECT name, val: 7.188s 0s, 600 calls, 1 runs, peak 20, differed 0 0, [] []
-SELECT sum(total: 0s 3s, 40 calls, 40 runs, peak 2, differed 20 0, [{observe  40}] []
-SELECT avg(stars: 1s 0s, 6 calls, 1 runs, peak 6, differed 0 0, [] [{*debugpage.serverError 57014 6}]
-SELECT units FRO: 0s 300ms, 6 calls, 6 runs, peak 2, differed 0 3, [{observe  6}] []
-SELECT shipping_: 0s 0s, 64 calls, 64 runs, peak 0, differed 0 0, [{unknown_function shipping_cost 64}] []
-SELECT email FRO: 0s 0s, 25 calls, 25 runs, peak 1, differed 0 0, [{observe  25}] []
-UPDATE stock SET: 0s 0s, 1 calls, 1 runs, peak 0, differed 0 0, [{write  1}] []`)
-		wantPrinted(t, []any{r.Mode, r.Stats.Executions, r.Stats.Diverged, r.Stats.Inconclusive}, "[marked 12 20 3]")
+		wantPrinted(t, &got, `GOLD1`)
+		wantPrinted(t, strings.Join(r.Obstacles, "\n"), `GOLD2`)
+		page := s.get("/").Body.String()
+		wantPrinted(t, matches(`would save <b[^>]*>(.*?)<.*?<b[^>]*>(.*?)<.*?That is (.*?), if`, page), "GOLD3")
+		wantPrinted(t, matches(`(?i)\b(twins?|flights|lanes?|pinned|alert">)`, page), "[]")
+	})
+}
+
+func TestMarkedStatementsShowWhatTheySaved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		if page := s.get("/").Body.String(); !strings.Contains(page, "No marked query") || strings.Contains(page, "<section") {
+			t.Errorf("before any query:\n%s", page)
+		}
+		s.trade()
+		r := s.report(t, "")
+		var got strings.Builder
+		for _, row := range r.Statements {
+			fmt.Fprintf(&got, "\n%.16s: %v saved, %d calls = %d + %d + %d, peak %d, diverged %d, %v %v", row.Statement,
+				row.Saved, row.Calls, row.Shared, row.Cached, row.Executions, row.PeakWaiters, row.Diverged, row.Reasons, row.Errors)
+		}
+		wantPrinted(t, &got, `GOLD4`)
+		wantPrinted(t, []any{r.Mode, r.Stats.Executions, r.Total.Reads, r.Obstacles}, "GOLD5")
+
+		page := s.get("/").Body.String()
+		wantPrinted(t, matches(`<i class="(\w+)" style="width: (.*?)%">`, page), "GOLD6")
+		wantPrinted(t, matches(`<section role="alert">.*?<li><code>(.*?)</code>`, page), "[SELECT sum(total) FROM invoices WHERE status = ?]")
+		if strings.Contains(page, "hunter2") {
+			t.Error("the page has an error's text")
+		}
+	})
+}
+
+func TestSorting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		s.observe()
+		s.trade()
+		for order, want := range map[string]string{
+			"time": "SELECT id,", "name": "Dashboard", "saving": "SELECT id,", "calls": "SELECT id,",
+			"shared": "SELECT id,", "cached": "SELECT name", "executed": "SearchProducts",
+		} {
+			first := s.report(t, "&sort="+order).Statements[0]
+			if name := cmp.Or(first.Name, first.Statement); !strings.HasPrefix(name, want) {
+				t.Errorf("by %s the first is %s, want %s", order, name, want)
+			}
+		}
+	})
+}
+
+func TestOnlyAPostFromTheSameSiteResets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		for _, tc := range []struct{ method, header, value, want string }{
+			{"GET", "Sec-Fetch-Site", "same-origin", "200  1"},
+			{"POST", "Sec-Fetch-Site", "cross-site", "403  1"},
+			{"POST", "Origin", "https://elsewhere.example", "403  1"},
+			{"POST", "Sec-Fetch-Site", "same-origin", "303 ?sort=calls 0"},
+			{"POST", "User-Agent", "curl", "303 ?sort=calls 0"},
+		} {
+			s.bursts(1, 1, 0, "SELECT 1")
+			w, r := httptest.NewRecorder(), httptest.NewRequest(tc.method, "/?sort=calls&reset=1", nil)
+			r.Header.Set(tc.header, tc.value)
+			s.page.ServeHTTP(w, r)
+			wantPrinted(t, fmt.Sprint(w.Code, " ", w.Header().Get("Location"), " ", len(s.report(t, "").Statements)), tc.want)
+		}
 	})
 }
 
@@ -50,42 +105,19 @@ func matches(pattern, page string) (found []string) {
 	return found
 }
 
-func TestPageDrawsBarsAndNamesTwinsThatDiffered(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := openShop(t)
-		if page := s.get("/").Body.String(); !strings.Contains(page, "No marked query") || strings.Contains(page, "<section") {
-			t.Errorf("before any query:\n%s", page)
-		}
-		s.bursts(1, 1, 0, "SELECT 1")
-		wantPrinted(t, matches(`<td><code>(.*?)<|<i class`, s.get("/").Body.String()), "[SELECT ?]")
-
-		s.trade()
-		page := s.get("/").Body.String()
-		wantPrinted(t, matches(`<i class="(\w+)" style="width: (.*?)%">`, page),
-			"[saved 100.0 could 59.0 saved 20.1 bad 8.4 saved 2.8 unsure 0.8]")
-		wantPrinted(t, matches(`<section role="(\w+)">.*?<li><code>(.*?)</code>.*?× (\d+)[^<]*</span></li></ul>`, page),
-			"[alert SELECT sum(total) FROM invoices WHERE status = ? 20 status SELECT units FROM stock WHERE product = ? 3]")
-		wantPrinted(t, matches(`<dt>(Database time saved|Could be saved|Shared)</dt><dd[^>]*>(.*?)<`, page),
-			"[Database time saved 43.9 s Could be saved 21.4 s Shared 1,214]")
-		if strings.Contains(page, "hunter2") {
-			t.Error("the page has an error's text")
-		}
-	})
-}
-
 const markup = `SELECT "</code><script>document.title=1</script><img src=/asset>" FROM t`
 
 func TestSQLIsText(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openShop(t)
 		s.connector.SetMode(sqlcollapse.ModeObserve)
-		s.bursts(1, 2, time.Second, markup+", invoices")
+		s.bursts(10, 1, time.Second, markup+", invoices")
 		s.bursts(1, 1, 0, `SELECT "<img src=/asset>"()`)
 		page := s.get("/").Body.String()
 		if n := strings.Count(page, "&lt;img src=/asset&gt;"); n != 4 {
 			t.Errorf("the name is shown %d times, want 4: as two statements, a finding and a reason", n)
 		}
-		wantPrinted(t, matches(`(<script|<img|<link|<form|@import|url\(|://)`, page), "[]")
+		wantPrinted(t, matches(`(<script|<img|<link|@import|url\(|://)`, page), "[]")
 	})
 }
 
@@ -97,12 +129,13 @@ func TestRequests(t *testing.T) {
 			{"/", "application/json", "200 application/json"},
 			{"/?format=json", "text/html", "200 application/json"},
 			{"/?format=html", "application/json", "200 text/html; charset=utf-8"},
+			{"/?sort=colour", "", "400 text/plain; charset=utf-8"},
 			{"/?format=xml", "", "400 text/plain; charset=utf-8"},
 		} {
 			w := s.get(tc.target, "Accept", tc.accept)
 			wantPrinted(t, fmt.Sprint(w.Code, " ", w.Header().Get("Content-Type")), tc.want)
 		}
-		wantPrinted(t, s.get("/").Header().Get("Content-Security-Policy"), "default-src 'none'; style-src 'unsafe-inline'")
+		wantPrinted(t, s.get("/").Header().Get("Content-Security-Policy"), "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'self'")
 		wantPrinted(t, matches(`"Statements":(.*)}`, s.get("/?format=json").Body.String()), "[[]]")
 
 		for method, want := range map[string]string{"HEAD": "200", "POST": "405", "PUT": "405", "DELETE": "405"} {
@@ -114,9 +147,11 @@ func TestRequests(t *testing.T) {
 }
 
 func TestNilConnectorIsExplained(t *testing.T) {
-	w := (&shop{page: Handler(nil)}).get("/")
-	if w.Code != http.StatusInternalServerError || !strings.Contains(w.Body.String(), "outermost") {
-		t.Errorf("got %d %s", w.Code, w.Body)
+	for _, c := range []Source{nil, (*sqlcollapse.Connector)(nil)} {
+		w := (&shop{page: Handler(c)}).get("/")
+		if w.Code != http.StatusInternalServerError || !strings.Contains(w.Body.String(), "outermost") {
+			t.Errorf("got %d %s", w.Code, w.Body)
+		}
 	}
 }
 
@@ -134,11 +169,12 @@ func TestEveryReasonIsExplained(t *testing.T) {
 		}
 		return string(text)
 	}
-	reasons, manual := matches(`Reason = "(\w+)"`, read("../internal/engine/report.go")), read("../docs/adopting.md")
+	reasons, manual := matches(`Reason = "(\w+)"`, read("../internal/engine/report.go")), read("../docs/observing.md")
+	wantPrinted(t, len(inTransactions), fmt.Sprint(len(matches(`Cause = "`, read("../internal/engine/tx.go")))))
 	wantPrinted(t, len(explanations), fmt.Sprint(len(reasons)))
 	for _, reason := range reasons {
 		if explanations[sqlcollapse.Reason(reason)] == "" || !strings.Contains(manual, "`"+reason+"`") {
-			t.Errorf("the page or docs/adopting.md does not explain %s", reason)
+			t.Errorf("the page or docs/observing.md does not explain %s", reason)
 		}
 	}
 }
@@ -147,5 +183,5 @@ func TestManualIsCompiled(t *testing.T) {
 	if _, err := os.Stat("../otelcollapse"); err != nil {
 		t.Skip("otelcollapse is not part of this module's zip")
 	}
-	doccheck.Quoted(t, "../docs/adopting.md", "example_test.go", "../otelcollapse/example_test.go")
+	doccheck.Quoted(t, "../docs/observing.md", "example_test.go", "../otelcollapse/example_test.go")
 }

@@ -19,6 +19,7 @@ type entry struct {
 
 	timings             timings       // of the executions that succeeded
 	lastTook            time.Duration // stands in for them while there are none
+	queued              bool          // some of them include the wait for a connection
 	executed, spared    cost
 	repeated, unchanged [len(ages)]cost
 }
@@ -43,6 +44,7 @@ func (e *entry) add(event *sqlcollapse.Event) {
 		e.Executions++
 		if e.executed.add(event.Quickest); event.Err == nil {
 			e.timings.add(cmp.Or(event.Execution, event.Duration))
+			e.queued = e.queued || event.Execution == 0 && !event.InTx
 		}
 	case sqlcollapse.OutcomeShared:
 		e.Shared++
@@ -114,23 +116,27 @@ func (e *entry) addError(failure errorCount) {
 	e.Errors = append(e.Errors, failure)
 }
 
-// usual returns what an execution takes without waiting, round trip included, if there have been enough to tell.
-func (e *entry) usual() (_ time.Duration, ok bool) {
+// asOverhead returns what the overhead would be if e's statement were no work at all, if it has run often enough.
+func (e *entry) asOverhead() (_ overhead, ok bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.timings.count < enoughExecutions {
-		return 0, false
+		return overhead{}, false
 	}
-	return e.executed.total(e.timings.low(), 0) / time.Duration(e.executed.calls), true
+	return overhead{e.executed.total(e.timings.low(), 0) / time.Duration(e.executed.calls), e.timings.spread()}, true
 }
 
-func (e *entry) snapshot(roundTrip time.Duration) statement {
+func (e *entry) snapshot(o overhead) statement {
 	e.mu.Lock()
-	s, low := e.statement, cmp.Or(e.timings.low(), e.lastTook)
-	s.Time, s.Saved = e.executed.total(low, roundTrip), e.spared.total(low, roundTrip)
+	s, typical := e.statement, cmp.Or(e.timings.typical(o), e.lastTook)
+	if e.queued {
+		typical = cmp.Or(e.timings.low(), e.lastTook)
+	}
+	total := func(c cost) time.Duration { return c.total(typical, o.roundTrip) }
+	s.Time, s.Saved = total(e.executed), total(e.spared)
 	for i, age := range ages {
 		all, same := e.repeated[i], e.unchanged[i]
-		s.Repeats[i] = repeats{age, all.calls, all.total(low, roundTrip), same.calls, same.total(low, roundTrip)}
+		s.Repeats[i] = repeats{age, all.calls, total(all), same.calls, total(same)}
 	}
 	// Never nil, so that JSON has a list.
 	s.Reasons, s.Errors = append([]reasonCount{}, s.Reasons...), append([]errorCount{}, s.Errors...)

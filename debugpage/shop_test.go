@@ -3,12 +3,14 @@ package debugpage
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +29,7 @@ type shop struct {
 	connector *sqlcollapse.Connector
 	page      http.Handler
 	took      time.Duration
+	runs      atomic.Int64
 }
 
 func openShop(t *testing.T) *shop {
@@ -37,8 +40,10 @@ func openShop(t *testing.T) *shop {
 		switch {
 		case strings.Contains(call.SQL, "reviews"):
 			return nil, &serverError{"57014"}
-		case strings.Contains(call.SQL, "invoices"), strings.Contains(call.SQL, "stock"):
-			return fakedb.Row(int64(call.Conn.ID)), nil
+		case strings.Contains(call.SQL, "invoices"): // two tenants that no scope tells apart
+			return fakedb.Row(s.runs.Add(1) % 2), nil
+		case strings.Contains(call.SQL, "orders"): // rows that change every 2 s
+			return fakedb.Row(time.Now().Unix() / 2), nil
 		}
 		return fakedb.Row("the same for all"), nil
 	}}
@@ -68,22 +73,54 @@ func (s *shop) bursts(times, callers int, took time.Duration, query string, opts
 	}
 }
 
-// trade gives the page one statement of each kind.
-func (s *shop) trade() {
-	const ms = time.Millisecond
-	s.connector.SetMode(sqlcollapse.ModeObserve)
-	s.bursts(12, 40, 45*ms, "SELECT category, count(*) FROM products WHERE active GROUP BY category")
-	s.bursts(20, 2, 150*ms, "SELECT sum(total) FROM invoices WHERE status = 'open'")
-	s.bursts(25, 1, 2*ms, "SELECT email FROM users WHERE id = 17")
-	write, _ := s.db.Query("UPDATE stock SET units = units - 1 RETURNING units")
-	s.bursts(3, 2, 100*ms, "SELECT units FROM stock WHERE product = 7")
-	write.Close()
+// visit makes a read in a tenant's transaction.
+func (s *shop) visit(tenant int, took time.Duration, query string, args ...any) {
+	tx, err := s.db.Begin()
+	if err != nil {
+		panic(err)
+	}
+	s.took = 0
+	_, _ = tx.Exec("SELECT set_config('app.tenant', $1, true)", fmt.Sprint(tenant))
+	s.took = took
+	_ = tx.QueryRow(query, args...).Scan(new(any))
+	_ = tx.Commit()
+}
 
+const ms = time.Millisecond
+
+// observe gives the page half a minute of a service with no marks.
+func (s *shop) observe() {
+	s.connector.SetMode(sqlcollapse.ModeObserve)
+	for i := range 300 {
+		s.bursts(1, 1, 2*ms, "-- name: ListFlags :many\nSELECT name, enabled FROM flags")
+		s.visit(0, 3*ms, "-- name: GetUser :one\nSELECT id, name, email, avatar_url, locale FROM users WHERE id = $1", i%60)
+		s.visit(0, 4*ms, "-- name: SearchProducts :many\nSELECT id, name FROM products WHERE name LIKE $1", i)
+		if i%3 == 0 {
+			s.visit(i%4, 45*ms, "-- name: Dashboard :many\nSELECT status, count(*) FROM orders GROUP BY status")
+		}
+		if i%10 == 0 {
+			s.bursts(1, 1, 5*ms, "SELECT shipping_cost('NL', 1200)")
+		}
+		time.Sleep(75 * ms)
+	}
+}
+
+// trade gives the page statements that have marks, and some that are in trouble.
+func (s *shop) trade() {
 	s.connector.SetMode(sqlcollapse.ModeMarked)
 	s.bursts(10, 120, 30*ms, "SELECT id, name, price FROM products WHERE featured ORDER BY rank LIMIT 20")
 	s.bursts(30, 20, 12*ms, "SELECT name, value FROM settings", sqlcollapse.MaxAge(time.Minute))
-	s.bursts(8, 8, 5*ms, "SELECT shipping_cost('NL', 1200)")
+	s.bursts(20, 2, 150*ms, "SELECT sum(total) FROM invoices WHERE status = 'open'")
 	s.bursts(1, 6, 200*ms, "SELECT avg(stars) FROM reviews WHERE product IN (1, 2, 3, 4, 5)")
+	s.bursts(1, 1, 3*ms, "UPDATE stock SET units = units - 1 RETURNING units")
+}
+
+func (s *shop) report(t *testing.T, query string) (r report) {
+	t.Helper()
+	if err := json.NewDecoder(s.get("/?format=json" + query).Body).Decode(&r); err != nil {
+		t.Fatal(err)
+	}
+	return r
 }
 
 func (s *shop) get(target string, header ...string) *httptest.ResponseRecorder {

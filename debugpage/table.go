@@ -88,24 +88,25 @@ func (t *table) report() *report {
 }
 
 func ranked(entries []*entry) []statement {
-	statements, trip := make([]statement, len(entries)), roundTrip(entries)
+	statements, o := make([]statement, len(entries)), overheadOf(entries)
 	for i, e := range entries {
-		statements[i] = e.snapshot(trip)
+		statements[i] = e.snapshot(o)
 	}
 	slices.SortFunc(statements, func(a, b statement) int { return byRank(&a, &b) })
 	return statements
 }
 
-// roundTrip returns what an execution takes when the database has next to nothing to do, or zero if that is not known.
-func roundTrip(entries []*entry) time.Duration {
-	trip, statements := maxRoundTrip, 0
+func overheadOf(entries []*entry) overhead {
+	least, statements := overhead{roundTrip: maxRoundTrip}, 0
 	for _, e := range entries {
-		if usual, ok := e.usual(); ok {
-			trip, statements = min(trip, usual), statements+1
+		if o, ok := e.asOverhead(); ok {
+			if statements++; o.roundTrip < least.roundTrip {
+				least = o
+			}
 		}
 	}
-	if statements < enoughStatements || trip == maxRoundTrip {
-		return 0
+	if statements < enoughStatements || least.roundTrip == maxRoundTrip {
+		return overhead{}
 	}
-	return trip - trip/16
+	return least
 }

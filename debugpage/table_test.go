@@ -17,7 +17,7 @@ func recorded(events ...sqlcollapse.Event) statement {
 	for _, event := range events {
 		e.add(&event)
 	}
-	return e.snapshot()
+	return e.snapshot(overhead{})
 }
 
 func TestTimeSaved(t *testing.T) {
@@ -47,12 +47,57 @@ func TestTimeSaved(t *testing.T) {
 	}
 }
 
+func TestRankIsByWorkAndNotByWaiting(t *testing.T) {
+	const roundTrip, us = time.Millisecond, time.Microsecond
+	var tab table
+	run := func(name string, calls int, work func(i int) time.Duration) {
+		for i := range calls {
+			wait := time.Duration(i%5) * 2 * time.Millisecond // four calls in five wait for a CPU
+			tab.record(t.Context(), sqlcollapse.Event{Name: name, Outcome: sqlcollapse.OutcomeExecuted, Execution: roundTrip + work(i) + wait})
+		}
+	}
+	run("point", 10000, func(int) time.Duration { return 20 * us })
+	run("list", 2000, func(int) time.Duration { return 300 * us })
+	run("report", 100, func(i int) time.Duration { return time.Duration(i%2*100+1) * 1000 * us })
+	var got []string
+	for _, s := range tab.report().Statements {
+		got = append(got, fmt.Sprint(s.Name, " ", s.Time.Round(100*time.Millisecond)))
+	}
+	wantPrinted(t, got, "GOLD7") // the work is 5.1 s, 0.6 s and 0.2 s, and the waits are 0.4 s, 8 s and 40 s
+}
+
+func TestWhichMarkIsAdvised(t *testing.T) {
+	for _, tc := range []struct {
+		unchanged [len(ages)]int64
+		inTx      int64
+		sql, want string
+	}{
+		{[...]int64{95, 99, 99, 99}, 0, "", "/* sqlcollapse */"},
+		{[...]int64{95, 99, 99, 99}, 1, "", "/* sqlcollapse relaxed */"},
+		{[...]int64{0, 20, 46, 50}, 0, "", "/* sqlcollapse max-age=10s */"},
+		{[...]int64{0, 0, 0, 4}, 0, "", ""},
+		{[...]int64{0, 0, 0, 4}, 1, "", "/* sqlcollapse */"},
+		{[...]int64{0, 0, 0, 5}, 0, "SELECT a FROM t WHERE t.id = $2 LIMIT ?", "/* sqlcollapse max-age=1m tag=t:$2 */"},
+		{[...]int64{0, 0, 0, 5}, 0, "SELECT a FROM u UNION SELECT a FROM t WHERE id = $1", "/* sqlcollapse max-age=1m */"},
+		{[...]int64{0, 0, 0, 5}, 0, "SELECT a FROM t JOIN u USING (b) WHERE id = $1", "/* sqlcollapse max-age=1m */"},
+	} {
+		s := statement{Statement: tc.sql, Observed: 100, InTx: tc.inTx}
+		for i, age := range ages {
+			s.Repeats[i] = repeats{MaxAge: age, Unchanged: tc.unchanged[i]}
+		}
+		diverged := s
+		diverged.Diverged = 1
+		s.advise()
+		diverged.advise()
+		wantPrinted(t, s.Mark+diverged.Mark, tc.want)
+	}
+}
+
 func TestFullTableKeepsWhatMatters(t *testing.T) {
 	const writers, each = 4, 1000
 	var tab table
 	for _, e := range []sqlcollapse.Event{
 		{Statement: "diverged", Diverged: true},
-		{Statement: "inconclusive", Inconclusive: true},
 		{Statement: "costly", Outcome: sqlcollapse.OutcomeShared, Execution: time.Hour},
 	} {
 		tab.record(t.Context(), e)
@@ -64,7 +109,7 @@ func TestFullTableKeepsWhatMatters(t *testing.T) {
 				tab.record(t.Context(), sqlcollapse.Event{Statement: "costly"})
 				tab.record(t.Context(), sqlcollapse.Event{Statement: fmt.Sprint(w, i), Outcome: sqlcollapse.OutcomeShared, Execution: time.Second})
 				if i%100 == 0 {
-					if rows, _ := tab.ranked(); len(rows) > maxStatements {
+					if rows := tab.report().Statements; len(rows) > maxStatements {
 						t.Errorf("the table has %d statements", len(rows))
 					}
 				}
@@ -73,10 +118,11 @@ func TestFullTableKeepsWhatMatters(t *testing.T) {
 	}
 	wg.Wait()
 
-	rows, dropped := tab.ranked()
+	r := tab.report()
+	rows, dropped := r.Statements, r.Dropped
 	n := len(rows)
-	wantPrinted(t, []any{rows[0].Statement, rows[0].Calls, rows[n-2].Statement, rows[n-1].Statement}, "[costly 4001 diverged inconclusive]")
-	wantPrinted(t, int64(n)+dropped, fmt.Sprint(writers*each+3))
+	wantPrinted(t, []any{rows[0].Statement, rows[0].Calls, rows[n-1].Statement}, "[costly 4001 diverged]")
+	wantPrinted(t, int64(n)+dropped, fmt.Sprint(writers*each+2))
 }
 
 func TestKindsOfReasonAndErrorAreBounded(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 // adds time, so the database's part is estimated from the quickest executions, less the network's round trip.
 const (
 	lowQuantile = 0.1
+	waitMargin  = 4
 
 	// The quickest statement stands for a round trip, once there are enough statements for one to be trivial.
 	enoughStatements, enoughExecutions = 3, 20
@@ -41,6 +42,32 @@ func (t *timings) low() time.Duration {
 	return 0
 }
 
+// spread returns how far the mean of all but the slowest tenth lies above low.
+func (t *timings) spread() time.Duration {
+	var sum time.Duration
+	n := t.count - t.count/10
+	left := n
+	for _, b := range &t.buckets {
+		if take := min(b.count, left); take > 0 {
+			sum, left = plus(sum, times(take, b.sum/time.Duration(b.count))), left-take
+		}
+	}
+	return max(sum/time.Duration(max(n, 1))-t.low(), 0)
+}
+
+// typical returns the time of an execution that does not wait. A spread far beyond what waiting explains is work:
+// the statement is dearer for some arguments than for others.
+func (t *timings) typical(o overhead) time.Duration {
+	if o.roundTrip == 0 {
+		return t.low()
+	}
+	return plus(t.low(), max(t.spread()-times(waitMargin, o.wait), 0))
+}
+
+// An overhead is what every execution has besides the database's work, as the quickest statement shows it. It is
+// zero if no statement can stand for that.
+type overhead struct{ roundTrip, wait time.Duration }
+
 // A cost counts calls, and what they take without waiting. One statement can be a hundred times dearer for a large
 // tenant than for a small one, so a call's own quickest time is used where it has one.
 type cost struct {
@@ -54,9 +81,9 @@ func (c *cost) add(quickest time.Duration) {
 	}
 }
 
-// total takes low for each call that has no time of its own, and leaves out a round trip for each.
-func (c cost) total(low, roundTrip time.Duration) time.Duration {
-	all := plus(c.quickest, times(c.untimed, low))
+// total takes typical for each call that has no time of its own, and leaves out a round trip for each.
+func (c cost) total(typical, roundTrip time.Duration) time.Duration {
+	all := plus(c.quickest, times(c.untimed, typical))
 	return max(all-times(c.calls, roundTrip), all/16) // even the quickest statement is some work
 }
 

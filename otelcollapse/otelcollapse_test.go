@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,12 +31,17 @@ type codedError struct{ state, text string }
 func (e *codedError) Error() string    { return e.text }
 func (e *codedError) SQLState() string { return e.state }
 
-// open returns a database whose queries take a second and answer with their arguments. It fails those that say "broken".
+// open returns a database whose queries take a second and answer with their arguments. It fails those that say "broken",
+// and answers those that say "tenant" for each of two in turn.
 func open(t *testing.T, cfg sqlcollapse.Config) (*sql.DB, *sqlcollapse.Connector) {
+	var runs atomic.Int64
 	fake := &fakedb.DB{Handle: func(_ context.Context, call *fakedb.Call) (*fakedb.Result, error) {
 		time.Sleep(time.Second)
 		if strings.Contains(call.SQL, "broken") {
 			return nil, &codedError{"42P01", fmt.Sprint(call.SQL, call.Args)}
+		}
+		if strings.Contains(call.SQL, "tenant") {
+			return fakedb.Row("", runs.Add(1)%2), nil
 		}
 		return fakedb.Row(fmt.Sprint(call.Args), int64(call.Conn.ID)), nil
 	}}
@@ -134,7 +140,7 @@ func TestSpan(t *testing.T) {
 		for _, e := range span.Events {
 			got = append(got, e.Name+" "+encoded(e.Attributes))
 		}
-		if twins := strings.Join(got[:2], " "); strings.Count(twins, "shareable=true") != 1 || strings.Count(twins, "diverged=true") != 1 {
+		if twins := strings.Join(got[:2], " "); strings.Count(twins, "shareable=true") != 1 || strings.Count(twins, "inconclusive=true") != 1 {
 			t.Errorf("two observed twins on different connections gave %s", twins)
 		}
 		want := []string{
@@ -151,22 +157,50 @@ func TestSpan(t *testing.T) {
 	})
 }
 
-func TestTwinsThatDifferBesideAWrite(t *testing.T) {
+func TestAlertOnDivergedFiresInModeMarked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		provider, reader := newProvider()
-		db, c := open(t, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve})
+		db, c := open(t, sqlcollapse.Config{})
 		register(t, c, Config{MeterProvider: provider})
-		go func() { _, _ = db.Exec("DELETE FROM t") }()
-		synctest.Wait()
 		var events string
-		for _, e := range traced(t, func(ctx context.Context) { burst(ctx, db, 2, "TABLE t") }).Events {
+		for _, e := range traced(t, func(ctx context.Context) {
+			for range 10 {
+				burst(ctx, db, 2, "TABLE tenant")
+			}
+		}).Events {
 			events += encoded(e.Attributes)
 		}
-		if strings.Count(events, "sqlcollapse.inconclusive=true") != 1 || strings.Contains(events, "diverged") {
+		if !strings.Contains(events, "sqlcollapse.diverged=true") {
 			t.Errorf("the span's events have %s", events)
 		}
-		if n := collect(t, reader)["counter sqlcollapse.call.inconclusive{db.client.connection.pool.name=default}"]; n != 1 {
-			t.Errorf("the counter is %v, want 1", n)
+		if n := collect(t, reader)["counter sqlcollapse.call.diverged{db.client.connection.pool.name=default}"]; n != 5 {
+			t.Errorf("the counter is %v, want 5", n)
+		}
+	})
+}
+
+func TestMetricsByNameAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		provider, reader := newProvider()
+		db, c := open(t, sqlcollapse.Config{})
+		register(t, c, Config{MeterProvider: provider, MaxStatementNames: 2})
+		span := traced(t, func(ctx context.Context) {
+			for _, name := range []string{"A", "B", "C", "A", "D"} {
+				burst(ctx, db, 1, "-- name: "+name+" :one\nSELECT 1")
+			}
+			burst(ctx, db, 1, "SELECT 1")
+		})
+		got := map[string]float64{}
+		for series, n := range collect(t, reader) {
+			if _, name, ok := strings.Cut(series, "statement.name="); ok && strings.HasPrefix(series, "count ") {
+				got[strings.TrimSuffix(name, "}")] = n
+			}
+		}
+		if want := map[string]float64{"A": 2, "B": 1, "(other)": 2, "(unnamed)": 1}; !maps.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+		if last := encoded(span.Events[4].Attributes); !strings.Contains(last, "sqlcollapse.statement.name=D") {
+			t.Errorf("a span's event has %s, want the name even beyond the bound", last)
 		}
 	})
 }
@@ -258,7 +292,7 @@ func (failingMeter) Float64ObservableGauge(string, ...metric.Float64ObservableGa
 }
 
 func TestRegisterFails(t *testing.T) {
-	if _, err := Register(nil, Config{}); err == nil || !strings.Contains(err.Error(), "Connector is nil") {
+	if _, err := Register((*sqlcollapse.Connector)(nil), Config{}); err == nil || !strings.Contains(err.Error(), "Connector is nil") {
 		t.Errorf("a nil Connector gave %v", err)
 	}
 	_, c := open(t, sqlcollapse.Config{})
@@ -269,11 +303,11 @@ func TestRegisterFails(t *testing.T) {
 
 func TestRecordingWithoutASpanDoesNotAllocate(t *testing.T) {
 	provider, _ := newProvider()
-	c, err := newCalls(provider.Meter(""), labels{attribute.Int("x", 1)})
+	c, err := newCalls(provider.Meter(""), labels{attribute.Int("x", 1)}, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, event := t.Context(), sqlcollapse.Event{Outcome: sqlcollapse.OutcomeShared}
+	ctx, event := t.Context(), sqlcollapse.Event{Outcome: sqlcollapse.OutcomeShared, Name: "GetUser"}
 	if n := testing.AllocsPerRun(100, func() { c.record(ctx, event) }); n > 0 {
 		t.Errorf("%v allocations for each call", n)
 	}

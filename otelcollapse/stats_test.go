@@ -135,7 +135,7 @@ func TestEveryFieldOfStatsIsAMetric(t *testing.T) {
 }
 
 func TestManualListsEveryMetric(t *testing.T) {
-	manual, err := os.ReadFile("../docs/adopting.md")
+	manual, err := os.ReadFile("../docs/observing.md")
 	if os.IsNotExist(err) {
 		t.Skip("the manual is not part of this module's zip")
 	}
@@ -143,7 +143,7 @@ func TestManualListsEveryMetric(t *testing.T) {
 	for _, series := range append(slices.Collect(maps.Values(seriesOf)), "sqlcollapse.call.duration") {
 		for _, n := range name.FindAllString(series, -1) {
 			if !strings.Contains(string(manual), "`"+n+"`") {
-				t.Errorf("docs/adopting.md lacks %s", n)
+				t.Errorf("docs/observing.md lacks %s", n)
 			}
 		}
 	}

@@ -20,6 +20,7 @@ type observation[R any] struct {
 	start    clock.Instant // when it was sent
 	began    time.Duration
 	sent     time.Duration
+	answered time.Duration
 	event    Event
 	audience *audience
 }
@@ -59,6 +60,7 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 		c.report(ctx, err)
 		return rows, err
 	}
+	o.answered = c.clock.Elapsed()
 	c.counters.count(&c.event)
 	if o.audience != nil {
 		c.finishEvent(nil)
@@ -75,9 +77,16 @@ func (o *observation[R]) Sending() error {
 	return nil
 }
 
+// fewRows is how many rows PostgreSQL is taken to send at once, when it is done. The time that a caller spends on them
+// is then its own. Other databases, and longer results, do work while the rows are read.
+const fewRows = 64
+
 func (o *observation[R]) closed(ctx context.Context, d Digest, ok bool) {
 	now := o.clock.Elapsed()
 	o.event.Execution, o.event.Duration = now-o.sent, now-o.began
+	if o.cfg.Postgres && d.Rows <= fewRows {
+		o.event.Execution = o.answered - o.sent
+	}
 	// If the driver read a value that is not in the key, sharing would have told the calls apart by it.
 	if ok && (o.text.Marker.Global || !o.watch.Findings().Matter()) {
 		o.compareRows(&read{key: shortKey(o.key), start: o.start, end: o.clock.Tick(), digest: d})

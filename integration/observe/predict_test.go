@@ -1,0 +1,143 @@
+package observe
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/debugpage"
+	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
+)
+
+var (
+	size     = flag.Int("requests", 1000, "how many requests the service gets in each run")
+	spinners = flag.Int("spinners", 0, "how many goroutines keep the CPUs busy meanwhile")
+	saveTo   = flag.String("page", "", "the `file` to save the observing page in")
+)
+
+type report struct {
+	Total struct {
+		Reads, CouldSaveCalls   int64
+		Time, CouldSave, Waited time.Duration
+	}
+	Obstacles  []string
+	Statements []struct {
+		Name, Mark     string
+		CouldSaveCalls int64
+		Time           time.Duration
+	}
+}
+
+func get(page http.Handler, target string) []byte {
+	w := httptest.NewRecorder()
+	page.ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil))
+	return w.Body.Bytes()
+}
+
+// A usage is what pg_stat_statements says of a statement, or of all the reads.
+type usage struct {
+	calls int64
+	time  time.Duration
+}
+
+// run serves the requests, and returns the page and the server's own account.
+func run(t *testing.T, pg *rig.Postgres, dsn string, cfg sqlcollapse.Config, marks map[string]string) (http.Handler, map[string]usage, usage) {
+	cfg.Pool.MaxOpen, cfg.ReadOnlyFuncs = 8, []string{"tenant"}
+	db, connector := rig.Open(t, "pgx", dsn, cfg)
+	page, s := debugpage.Handler(connector), &service{db, marks}
+	pg.Exec("UPDATE issues SET version = 0 WHERE version > 0; SELECT pg_stat_statements_reset()")
+
+	ctx, stop := context.WithCancel(t.Context())
+	var spinning sync.WaitGroup
+	defer spinning.Wait()
+	defer stop()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + *spinners))
+	for range *spinners {
+		spinning.Go(func() {
+			for ctx.Err() == nil {
+				continue
+			}
+		})
+	}
+
+	all := requests(*size)
+	var next atomic.Int64
+	rig.Succeed(rig.Go(t, 8, func(int) (err error) {
+		for i := int(next.Add(1)) - 1; i < len(all) && err == nil; i = int(next.Add(1)) - 1 {
+			err = s.serve(ctx, all[i])
+		}
+		return err
+	}))
+
+	each, total := map[string]usage{}, usage{}
+	for name := range statements {
+		var u usage
+		rig.Must(t, pg.Admin.QueryRow(`SELECT sum(calls), (sum(total_exec_time) * 1e6)::bigint FROM pg_stat_statements
+			WHERE query LIKE '-- name: ' || $1 || ' %'`, name).Scan(&u.calls, &u.time))
+		each[name], total = u, usage{total.calls + u.calls, total.time + u.time}
+	}
+	return page, each, total
+}
+
+// For figures from a busy machine:
+//
+//	go test ./integration/observe -v -run Predicts -requests 10000 -spinners 4
+func TestPagePredictsWhatItsMarksSave(t *testing.T) {
+	server := testserver.OwnPostgres(t)
+	pg := rig.At(t, server.DSN, schema, tenantFunc, "ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements")
+	server.Stop()
+	server.Start()
+	pg.Exec("CREATE EXTENSION pg_stat_statements")
+
+	page, before, total := run(t, pg, server.DSN, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, nil)
+	var r report
+	rig.Must(t, json.Unmarshal(get(page, "/?format=json"), &r))
+	if *saveTo != "" {
+		rig.Must(t, os.WriteFile(*saveTo, get(page, "/"), 0o644))
+	}
+	marks := map[string]string{}
+	for _, s := range r.Statements {
+		marks[s.Name] = s.Mark
+	}
+	_, after, left := run(t, pg, server.DSN, sqlcollapse.Config{ShareInTx: true}, marks)
+
+	dearest := r.Statements[0].Name
+	for _, s := range r.Statements {
+		was := before[s.Name]
+		t.Logf("%-11s %6d calls, %6d predicted, %6d saved; %6v on the page, %6v on the server; %s", s.Name, was.calls,
+			s.CouldSaveCalls, was.calls-after[s.Name].calls, s.Time.Round(time.Millisecond), was.time.Round(time.Millisecond), s.Mark)
+		if was.time > before[dearest].time {
+			dearest = s.Name
+		}
+	}
+	saved := total.calls - left.calls
+	t.Logf("of %d reads, %d predicted and %d saved", total.calls, r.Total.CouldSaveCalls, saved)
+	t.Logf("of %v, %v predicted; of the server's %v, %v saved; callers waited %v",
+		r.Total.Time, r.Total.CouldSave, total.time, total.time-left.time, r.Total.Waited)
+
+	if r.Total.Reads != total.calls {
+		t.Errorf("the page has %d reads, and the server %d", r.Total.Reads, total.calls)
+	}
+	if math.Abs(float64(r.Total.CouldSaveCalls-saved)) > float64(saved)/4 || saved < total.calls/3 {
+		t.Errorf("of %d reads, the page predicted %d and the marks saved %d", total.calls, r.Total.CouldSaveCalls, saved)
+	}
+	// The server's times include its own waits for a CPU, so they are only logged.
+	if first := r.Statements[0].Name; first != "Dashboard" {
+		t.Errorf("the first statement is %s, and the server's dearest is %s", first, dearest)
+	}
+	if len(r.Obstacles) != 1 || !strings.HasSuffix(r.Obstacles[0], "% of reads are in transactions: set ShareInTx.") {
+		t.Errorf("the obstacles are %q", r.Obstacles)
+	}
+}
