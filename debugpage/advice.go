@@ -3,6 +3,7 @@ package debugpage
 import (
 	"regexp"
 	"strings"
+	"time"
 )
 
 const (
@@ -10,6 +11,8 @@ const (
 
 	// A mark is advised if it saves one call in so many. It has the shortest age that gives nine tenths of the most.
 	worthMarking = 20
+
+	tenSeconds = 2 // in ages
 )
 
 // advise chooses the mark for s.
@@ -34,7 +37,7 @@ func (s *statement) advise() {
 	s.CouldSaveCalls, s.CouldSave = r.Unchanged, r.UnchangedTime
 	switch {
 	case r.MaxAge > 0:
-		s.Mark = "/* sqlcollapse max-age=" + strings.Replace(r.MaxAge.String(), "m0s", "m", 1) + tagFor(s.Statement) + " */"
+		s.Mark = maxAgeMark(r.MaxAge, tagFor(s.Statement))
 	case s.InTx > 0:
 		s.Mark = "/* sqlcollapse relaxed */" // with no option it would be Strict there, and join nothing in flight
 	default:
@@ -42,8 +45,22 @@ func (s *statement) advise() {
 	}
 }
 
-// Advised returns the counts for the age in Mark.
-func (s statement) Advised() repeats { return s.Repeats[s.advised] }
+// Untagged returns the counts for a cache that no write evicts, if that would save clearly more than Mark. Its age is
+// Mark's, and at least 10 s.
+func (s statement) Untagged() *repeats {
+	r := s.Repeats[max(s.advised, tenSeconds)]
+	if s.Diverged > 0 || r.Calls == r.Unchanged || (r.Calls-r.Unchanged)*worthMarking < s.Observed {
+		return nil
+	}
+	return &r
+}
+
+// Mark returns the comment that gives r's age.
+func (r repeats) Mark() string { return maxAgeMark(r.MaxAge, "") }
+
+func maxAgeMark(age time.Duration, tag string) string {
+	return "/* sqlcollapse max-age=" + strings.Replace(age.String(), "m0s", "m", 1) + tag + " */"
+}
 
 var readByID = regexp.MustCompile(`(?i)^SELECT [^()]+ FROM (\w+) WHERE (?:\w+\.)?id = (\$\d+)(?: LIMIT \?)?$`)
 

@@ -29,10 +29,18 @@ func TestObservingGivesMarksAndTheirSavings(t *testing.T) {
 			}
 			fmt.Fprintf(&got, "; %q saves %d, %v", row.Mark, row.CouldSaveCalls, row.CouldSave)
 		}
-		wantPrinted(t, &got, `GOLD1`)
-		wantPrinted(t, strings.Join(r.Obstacles, "\n"), `GOLD2`)
+		wantPrinted(t, &got, `
+Dashboard: 100 calls, 100 in transactions, 4.5s; repeats 0/0 0/0 40/88 40/96; "/* sqlcollapse max-age=10s */" saves 40, 1.8s
+SearchProducts: 300 calls, 300 in transactions, 1.2s; repeats 0/0 0/0 0/0 0/0; "/* sqlcollapse */" saves 0, 0s
+GetUser: 300 calls, 300 in transactions, 900ms; repeats 0/0 0/0 120/120 240/240; "/* sqlcollapse max-age=1m tag=users:$1 */" saves 240, 720ms
+ListFlags: 300 calls, 0 in transactions, 600ms; repeats 0/0 271/271 297/297 299/299; "/* sqlcollapse max-age=1s */" saves 271, 542ms
+SELECT shipping_cost(?, ?): 30 calls, 0 in transactions, 150ms; repeats 0/0 0/0 0/0 0/0; "" saves 0, 0s`)
+		wantPrinted(t, strings.Join(r.Obstacles, "\n"), `68% of reads are in transactions: set ShareInTx.
+3% of reads call a function that might write: if it only reads, list it in ReadOnlyFuncs.`)
 		page := s.get("/").Body.String()
-		wantPrinted(t, matches(`would save <b[^>]*>(.*?)<.*?<b[^>]*>(.*?)<.*?That is (.*?), if`, page), "GOLD3")
+		wantPrinted(t, matches(`would save <b[^>]*>(.*?)<.*?<b[^>]*>(.*?)<.*?That is (.*?), if`, page),
+			"[53% of reads 42% of their database time 551 of 1,030 reads, and about 3.1 s of 7.3 s]")
+		wantPrinted(t, matches(`would make it (.*?)\.<|with no tag saves (.*?)\.<`, page), "[58% of reads and 71% of their time   88% and 4.0 s]")
 		wantPrinted(t, matches(`(?i)\b(twins?|flights|lanes?|pinned|alert">)`, page), "[]")
 	})
 }
@@ -50,11 +58,16 @@ func TestMarkedStatementsShowWhatTheySaved(t *testing.T) {
 			fmt.Fprintf(&got, "\n%.16s: %v saved, %d calls = %d + %d + %d, peak %d, diverged %d, %v %v", row.Statement,
 				row.Saved, row.Calls, row.Shared, row.Cached, row.Executions, row.PeakWaiters, row.Diverged, row.Reasons, row.Errors)
 		}
-		wantPrinted(t, &got, `GOLD4`)
-		wantPrinted(t, []any{r.Mode, r.Stats.Executions, r.Total.Reads, r.Obstacles}, "GOLD5")
+		wantPrinted(t, &got, `
+SELECT id, name,: 35.7s saved, 1200 calls = 1190 + 0 + 10, peak 120, diverged 0, [] []
+SELECT name, val: 7.188s saved, 600 calls = 19 + 580 + 1, peak 20, diverged 0, [] []
+SELECT sum(total: 3s saved, 40 calls = 20 + 0 + 20, peak 2, diverged 14, [] []
+SELECT avg(stars: 1s saved, 6 calls = 5 + 0 + 1, peak 6, diverged 0, [] [{*debugpage.serverError 57014 6}]
+UPDATE stock SET: 0s saved, 1 calls = 0 + 0 + 1, peak 0, diverged 0, [{write  1}] []`)
+		wantPrinted(t, []any{r.Mode, r.Stats.Executions, r.Total.Reads, r.Obstacles}, "[marked 32 1846 []]")
 
 		page := s.get("/").Body.String()
-		wantPrinted(t, matches(`<i class="(\w+)" style="width: (.*?)%">`, page), "GOLD6")
+		wantPrinted(t, matches(`<i class="(\w+)" style="width: (.*?)%">`, page), "[saved 70.8 rest 0.6 saved 14.3 rest 0.0 saved 6.0 rest 6.0 saved 2.0 rest 0.4 rest 0.0]")
 		wantPrinted(t, matches(`<section role="alert">.*?<li><code>(.*?)</code>`, page), "[SELECT sum(total) FROM invoices WHERE status = ?]")
 		if strings.Contains(page, "hunter2") {
 			t.Error("the page has an error's text")
@@ -156,6 +169,7 @@ func TestNilConnectorIsExplained(t *testing.T) {
 }
 
 func TestNumbers(t *testing.T) {
+	wantPrinted(t, []string{percent(0, 0), percent(1, 300), percent(2, 3), percent(299, 300), percent(3, 3)}, "[0% <1% 67% >99% 100%]")
 	wantPrinted(t, []string{count(0), count(999), count(1000), count(int64(123456789))}, "[0 999 1,000 123,456,789]")
 	wantPrinted(t, []string{duration(0), duration(1500 * time.Microsecond), duration(time.Second), duration(90 * time.Second), duration(48 * time.Hour)},
 		"[0.0 ms 1.5 ms 1.0 s 1.5 min 48.0 h]")

@@ -54,7 +54,7 @@ func (r repeats) Age() string {
 	if r.MaxAge == 0 {
 		return "in flight"
 	}
-	return fmt.Sprint(r.MaxAge.Seconds(), " s")
+	return fmt.Sprint(r.MaxAge.Seconds(), "\u00a0s")
 }
 
 // count groups the digits of an int or int64 in threes.
@@ -69,8 +69,11 @@ func count(n any) string {
 // percent takes two counts or two durations.
 func percent(part, whole any) string {
 	p := 100 * float64(reflect.ValueOf(part).Int()) / float64(max(reflect.ValueOf(whole).Int(), 1))
-	if 0 < p && p < 0.5 {
+	switch {
+	case 0 < p && p < 1:
 		return "<1%"
+	case 99 < p && p < 100:
+		return ">99%"
 	}
 	return fmt.Sprintf("%.0f%%", p)
 }
@@ -85,5 +88,9 @@ func duration(d time.Duration) string {
 	case d >= time.Second:
 		unit, name = time.Second, "s"
 	}
-	return strconv.FormatFloat(float64(d)/float64(unit), 'f', 1, 64) + " " + name
+	decimals := 1
+	if d >= 100*unit {
+		decimals = 0
+	}
+	return strconv.FormatFloat(float64(d)/float64(unit), 'f', decimals, 64) + "\u00a0" + name
 }

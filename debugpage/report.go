@@ -1,6 +1,7 @@
 package debugpage
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,6 +25,10 @@ type report struct {
 type total struct {
 	Reads, Executions, Shared, Cached, Observed, CouldSaveCalls int64
 	Time, Saved, Waited, CouldSave                              time.Duration
+
+	// What the marks would save if the statements whose rows change went without tags.
+	UntaggedCalls int64
+	UntaggedTime  time.Duration
 }
 
 // Worth is the database time that the reads would take if nothing were shared.
@@ -39,6 +44,8 @@ func (t *total) add(s *statement) {
 	t.Cached += s.Cached
 	t.Observed += s.Observed
 	t.CouldSaveCalls += s.CouldSaveCalls
+	untagged := cmp.Or(s.Untagged(), &repeats{Calls: s.CouldSaveCalls, Time: s.CouldSave})
+	t.UntaggedCalls, t.UntaggedTime = t.UntaggedCalls+untagged.Calls, plus(t.UntaggedTime, untagged.Time)
 	t.Time, t.Saved = plus(t.Time, s.Time), plus(t.Saved, s.Saved)
 	t.Waited, t.CouldSave = plus(t.Waited, s.Waited), plus(t.CouldSave, s.CouldSave)
 }

@@ -134,7 +134,7 @@ func (s *shop) get(target string, header ...string) *httptest.ResponseRecorder {
 
 func wantPrinted(t *testing.T, got any, want string) {
 	t.Helper()
-	if got := fmt.Sprint(got); got != want {
+	if got := strings.ReplaceAll(fmt.Sprint(got), "\u00a0", " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

@@ -13,6 +13,7 @@ const (
 
 	// The quickest statement stands for a round trip, once there are enough statements for one to be trivial.
 	enoughStatements, enoughExecutions = 3, 20
+	leastWork                          = 15 * time.Microsecond // that even such a statement is
 	maxRoundTrip                       = 2 * time.Millisecond
 )
 
@@ -84,7 +85,7 @@ func (c *cost) add(quickest time.Duration) {
 // total takes typical for each call that has no time of its own, and leaves out a round trip for each.
 func (c cost) total(typical, roundTrip time.Duration) time.Duration {
 	all := plus(c.quickest, times(c.untimed, typical))
-	return max(all-times(c.calls, roundTrip), all/16) // even the quickest statement is some work
+	return max(all-times(c.calls, roundTrip), min(all/4, times(c.calls, leastWork)))
 }
 
 // plus and times stop at the longest Duration, 292 years, which ten thousand steady waiters reach in eleven days.
