@@ -30,10 +30,17 @@ func compare(ctx context.Context, t testserver.TB, o options, out io.Writer, p *
 	}
 	printComparison(out, m[0], m[1])
 	printVerdict(out, m[1].Verdict)
-	if m[0].Example != "" {
-		return fmt.Errorf("even without sqlcollapse, %s", m[0].Example)
-	} else if m[1].Example != "" {
-		return errors.New(m[1].Example)
+	return wrongAnswer(m[0].Verdict, m[1].Verdict)
+}
+
+func wrongAnswer(before, after load.Verdict) error {
+	switch {
+	case before.Example != "":
+		return fmt.Errorf("even without sqlcollapse, %s", before.Example)
+	case after.Example != "":
+		return errors.New(after.Example)
+	case after.Rows != before.Rows:
+		return fmt.Errorf("the answers had %d rows bare, but %d wrapped", before.Rows, after.Rows)
 	}
 	return nil
 }

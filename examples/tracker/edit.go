@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service/sqldb"
 )
@@ -62,4 +64,35 @@ func (e editedSQL) QueryContext(ctx context.Context, query string, args ...any) 
 
 func (e editedSQL) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	return e.DBTX.QueryRowContext(ctx, e.edit(query), args...)
+}
+
+type editedPool struct {
+	service.PgxPool
+	edit edit
+}
+
+func (e editedPool) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	return e.PgxPool.Query(ctx, e.edit(query), args...)
+}
+
+func (e editedPool) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	return e.PgxPool.QueryRow(ctx, e.edit(query), args...)
+}
+
+func (e editedPool) Begin(ctx context.Context) (pgx.Tx, error) {
+	tx, err := e.PgxPool.Begin(ctx)
+	return editedTx{tx, e.edit}, err
+}
+
+type editedTx struct {
+	pgx.Tx
+	edit edit
+}
+
+func (e editedTx) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	return e.Tx.Query(ctx, e.edit(query), args...)
+}
+
+func (e editedTx) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	return e.Tx.QueryRow(ctx, e.edit(query), args...)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,9 +8,6 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/debugpage"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service"
 )
@@ -19,15 +15,6 @@ import (
 const (
 	instanceVariable = "TRACKER_INSTANCE" // holds the instanceSettings, in JSON
 	pagePath         = "/debug/sqlcollapse"
-)
-
-// A variant is a way to run the one service.
-type variant string
-
-const (
-	bare      variant = "bare"      // without sqlcollapse, so that the marks are only comments
-	wrapped   variant = "wrapped"   // as it is written
-	observing variant = "observing" // in ModeObserve, and with its marks taken out
 )
 
 type instanceSettings struct {
@@ -51,7 +38,11 @@ func serve(encoded string) error {
 	if err := json.Unmarshal([]byte(encoded), &s); err != nil {
 		return err
 	}
-	store, source, err := s.openSQL()
+	open := s.openSQL
+	if s.Pgx {
+		open = s.openPgx
+	}
+	store, source, err := open()
 	if err != nil {
 		return err
 	}
@@ -73,41 +64,4 @@ func serve(encoded string) error {
 		ended <- err
 	}()
 	return <-ended
-}
-
-func (s instanceSettings) config() (sqlcollapse.Config, error) {
-	if s.Variant == observing {
-		return sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, nil
-	}
-	return service.Config(redis.NewClient(&redis.Options{Addr: s.Redis}), []byte(s.Secret))
-}
-
-func (s instanceSettings) openSQL() (service.Store, *sqlcollapse.Connector, error) {
-	if s.Variant == bare {
-		db, err := openBareSQL(s.DSN)
-		return service.NewSQLStore(db), nil, err
-	}
-	cfg, err := s.config()
-	if err != nil {
-		return nil, nil, err
-	}
-	db, err := service.OpenSQL(s.DSN, cfg)
-	if err != nil {
-		return nil, nil, err
-	}
-	connector, _ := sqlcollapse.ConnectorOf(db)
-	if edit := s.edit(); edit != nil {
-		return editedSQLStore{db, edit}, connector, nil
-	}
-	return service.NewSQLStore(db), connector, nil
-}
-
-func openBareSQL(dsn string) (*sql.DB, error) {
-	db, err := sql.Open("pgx", dsn)
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(service.MaxConns)
-	db.SetMaxIdleConns(service.MaxConns)
-	return db, nil
 }
