@@ -3,6 +3,8 @@ package sqlcollapse
 import (
 	"database/sql"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 // Stats describes a Connector's work since it was made. It may gain fields.
@@ -16,11 +18,16 @@ type Stats struct {
 	Canceled   int64 // calls whose context ended while they waited
 	Failed     int64 // flights that ended in an error other than ErrTimeout
 	TimedOut   int64 // flights that outlasted Config.Timeout
-	Shareable  int64 // in ModeObserve: calls that found their twin running
-	Diverged   int64 // in ModeObserve: calls whose rows differed from a twin's, with no write between
+	Shareable  int64 // in ModeObserve: calls that found an identical one in flight, and that the Config lets share
 
-	// Inconclusive counts the calls in ModeObserve whose rows differed from a twin's with a write between.
-	// Under steady writes a missing scope shows here and not in Diverged.
+	// Diverged counts the executions that show a statement's rows to go by who asks, as when its scope lacks a
+	// part: identical calls keep getting different rows, and earlier rows keep coming back within moments, with no
+	// write through this Connector between. Rows are compared in ModeObserve. In the modes that share they are
+	// compared while there is a listener, such as Config.OnQuery, debugpage or otelcollapse.
+	Diverged int64
+
+	// Inconclusive counts the other calls in ModeObserve whose rows differed from those of an identical call
+	// that overlapped. A write by any process can be why.
 	Inconclusive int64
 
 	FleetResults int64 // flights answered by another process
@@ -38,8 +45,9 @@ type Stats struct {
 }
 
 // Stats returns a snapshot. Under load its fields are from slightly different moments.
-func (c *Connector) Stats() Stats {
-	e := c.engine.Stats()
+func (c *Connector) Stats() Stats { return statsOf(c.engine.Stats(), c.budget.Used(), c.pool.Stats()) }
+
+func statsOf(e engine.Stats, buffered int64, pool sql.DBStats) Stats {
 	s := Stats{
 		Executions:    e.Executions,
 		Shared:        e.Shared,
@@ -58,9 +66,9 @@ func (c *Connector) Stats() Stats {
 		InFlight:      e.Flights,
 		Waiters:       e.Waiters,
 		OldestFlight:  e.Oldest,
-		BufferedBytes: c.budget.Used(),
+		BufferedBytes: buffered,
 		CacheBytes:    e.CacheBytes,
-		Pool:          c.pool.Stats(),
+		Pool:          pool,
 	}
 	for _, calls := range s.BypassedBy {
 		s.Bypassed += calls

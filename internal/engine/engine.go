@@ -66,6 +66,8 @@ type Engine[R any] struct {
 	isolations     isolations
 	unsettled      unsettled
 	overlaps       overlaps
+	repeats        repeats
+	divergence     divergence
 	seen           seen
 	listeners      listeners
 	counters       counters
