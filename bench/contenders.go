@@ -26,6 +26,8 @@ type contender struct {
 	front func(repository) front                // may be nil
 	null  bool                                  // always runs on the null driver
 	slow  bool                                  // sits most rounds out
+
+	native *native // in place of all but the name, for one that uses pgx's own interface
 }
 
 // A front is what stands between the callers and the repository.

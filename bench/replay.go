@@ -64,7 +64,7 @@ func replay(s size) workload {
 		targets: []target{compared(ours, bare, timePerCall, atMost, 1.1), compared(bare, oursKept, timePerCall, atLeast, 3), {
 			name:     oursKept.name + " − floor, allocs/row",
 			figure:   func(r round) float64 { return math.Round(10*added(r)/wideRows) / 10 }, // not the call's few
-			relation: atMost, limit: 1, // boxing the reader's own copy of the bytes
+			relation: atMost, limit: 1,                                                       // boxing the reader's own copy of the bytes
 		}},
 		query: wideQuery,
 		rows:  values,

@@ -39,6 +39,7 @@ type turn func() (sample, error)
 type client struct {
 	front
 	db         *sql.DB
+	close      func() error
 	mark       func(context.Context) context.Context
 	index      int          // among the workload's contenders
 	executions atomic.Int64 // reads that reached pgx or the null driver
@@ -73,6 +74,16 @@ func allWorkloads(s size) []workload {
 		steadyWrites(s),
 		constantWrites(s),
 		distinct(s),
+		pgxDistinct(s, loopback, plainRead, 1.5),
+		pgxDistinct(s, delayed, plainRead, 6),
+		pgxDistinct(s, loopback, tenantRead, 2.5),
+		pgxDistinct(s, delayed, tenantRead, 15),
+		pgxLone(s, loopback, tenantRead, 1.3),
+		pgxLone(s, delayed, tenantRead, 3),
+		pgxLone(s, loopback, plainRead, 0.87),
+		pgxLone(s, delayed, plainRead, 0.97),
+		pgxLone(s, loopback, unmarkedRead, 0.95),
+		pgxLone(s, delayed, unmarkedRead, 0.98),
 		largeStampede(s, 10, 15),
 		largeStampede(s, 100, 5),
 	}
@@ -88,7 +99,7 @@ func measure(ctx context.Context, w workload, pg *postgres) (r *result, err erro
 		if clients[i], err = w.connect(c, pg); err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
-		defer func() { err = errors.Join(err, clients[i].db.Close()) }()
+		defer func() { err = errors.Join(err, clients[i].close()) }()
 		clients[i].index = i
 		turns[i] = w.prepare(clients[i])
 	}
@@ -129,6 +140,9 @@ func measure(ctx context.Context, w workload, pg *postgres) (r *result, err erro
 }
 
 func (w workload) connect(c contender, pg *postgres) (_ *client, err error) {
+	if c.native != nil {
+		return c.native.connect(pg)
+	}
 	cl := &client{mark: c.mark}
 	var inner driver.Connector
 	if w.onNull || c.null {
@@ -150,7 +164,7 @@ func (w workload) connect(c contender, pg *postgres) (_ *client, err error) {
 	if cl.db, err = c.open(inner, conns); err != nil {
 		return nil, err
 	}
-	if cl.mark == nil {
+	if cl.close = cl.db.Close; cl.mark == nil {
 		cl.mark = func(ctx context.Context) context.Context { return ctx }
 	}
 	r := repository{cl.db, w.query, cl.mark}

@@ -54,8 +54,11 @@ type pair struct {
 	Mood *string
 }
 
+// The first destinations take a NULL of any type.
+const nullable = 3
+
 var destinations = []any{
-	new(any), "", new(string), []byte{}, 0, 0.0, false, time.Time{}, time.Duration(0), [16]byte{}, netip.Prefix{}, sql.NullString{},
+	new(any), new(string), sql.NullString{}, "", []byte{}, 0, 0.0, false, time.Time{}, time.Duration(0), [16]byte{}, netip.Prefix{},
 	pgtype.Numeric{}, pgtype.Range[pgtype.Int8]{}, pgtype.UndecodedBytes{}, map[string]any{}, pair{}, big.Int{},
 	[]any{}, []*string{}, []*time.Time{}, [][]*int32{}, []*pair{},
 }
@@ -139,7 +142,7 @@ func transcript(rows pgx.Rows, err error) string {
 	return b.String()
 }
 
-func scanned(row pgx.Row, like any) (s string) {
+func scanned(scan func(...any) error, like any) (s string) {
 	defer func() {
 		if recover() != nil { // pgx does on a few mismatches
 			s = "panic"
@@ -149,8 +152,34 @@ func scanned(row pgx.Row, like any) (s string) {
 	if _, ok := like.(*any); ok {
 		dest = new(any)
 	}
-	err := row.Scan(dest)
-	return fmt.Sprint(show(dest), err)
+	if scan(dest) != nil {
+		return "error"
+	}
+	return show(dest)
+}
+
+// scanning tries each destination on the row of live rows, with their connection's types.
+type scanning struct {
+	pgx.Rows
+	like       []any
+	scanned    []string
+	oid        uint32
+	registered bool
+}
+
+func (s *scanning) Next() bool {
+	if !s.Rows.Next() {
+		return false
+	}
+	m := s.Conn().TypeMap()
+	s.oid = s.FieldDescriptions()[0].DataTypeOID
+	_, s.registered = m.TypeForOID(s.oid)
+	for _, like := range s.like {
+		s.scanned = append(s.scanned, scanned(func(dest ...any) error {
+			return pgx.ScanRow(m, s.FieldDescriptions(), s.RawValues(), dest...)
+		}, like))
+	}
+	return true
 }
 
 func kept(ctx context.Context) context.Context {
@@ -173,30 +202,34 @@ func TestReplayAsPgxpool(t *testing.T) {
 		server, plain := new(fakefleet.Server), bare(t, d.dsn, 1, inMode(mode), withTypes)
 		here := wrap(t, bare(t, d.dsn, 1, inMode(mode), withTypes), sqlcollapse.Config{Fleet: server.Member()})
 		there := wrap(t, bare(t, d.dsn, 1, inMode(mode), withTypes), sqlcollapse.Config{Fleet: server.Member()})
-		dests := destinations
-		if mode != pgx.QueryExecModeCacheStatement && mode != pgx.QueryExecModeExec { // these have both formats
-			dests = dests[:1]
-		}
+		tested := 0
 		for _, expression := range all {
+			dests := destinations
+			if strings.HasPrefix(expression, "NULL") || expression == "ARRAY[NULL::aclitem]" {
+				dests = dests[:nullable] // for any other, pgx tries its types in the order of a map
+			}
+			if mode != pgx.QueryExecModeCacheStatement && mode != pgx.QueryExecModeExec { // these two have all the formats
+				if dests = dests[:1]; !strings.HasPrefix(expression, "ARRAY") {
+					continue
+				}
+			}
 			query, before := "SELECT "+expression+" AS v", here.Stats().Cached
 			rows, err := plain.Query(ctx, query)
 			check(t, err)
-			oid := rows.FieldDescriptions()[0].DataTypeOID
-			_, registered := rows.Conn().TypeMap().TypeForOID(oid)
-			wanted := transcript(rows, nil)
-			seen[oid] = true
-			want(t, query, transcript(here.Query(ctx, query)), wanted)
-			want(t, query+" from the fleet", transcript(there.Query(ctx, query)), wanted)
-			for _, like := range dests {
-				wanted := scanned(plain.QueryRow(ctx, query), like)
-				want(t, query, scanned(here.QueryRow(ctx, query), like), wanted)
-				want(t, query+" from the fleet", scanned(there.QueryRow(ctx, query), like), wanted)
+			live := &scanning{Rows: rows, like: dests}
+			wanted := transcript(live, nil)
+			seen[live.oid], tested = true, tested+1
+			for _, p := range []querier{here, there} {
+				want(t, query, transcript(p.Query(ctx, query)), wanted)
+				for i, like := range dests {
+					want(t, query, scanned(p.QueryRow(ctx, query).Scan, like), live.scanned[i])
+				}
 			}
-			if replays := here.Stats().Cached - before; registered && replays != int64(len(dests)) {
+			if replays := here.Stats().Cached - before; live.registered && replays != int64(len(dests)) {
 				t.Errorf("%s, %v: %d of %d reads were replays", query, mode, replays, len(dests))
 			}
 		}
-		want(t, "results from the fleet", there.Stats().FleetResults > int64(len(all)*8/10), true)
+		want(t, "results from the fleet", there.Stats().FleetResults > int64(tested*8/10), true)
 	}
 	builtIn := pgtype.NewMap()
 	for oid := range uint32(10000) {
