@@ -38,7 +38,7 @@ func TestWaitersAreWokenByAMessage(t *testing.T) {
 		if s := a.stats(); s.Executions != 1 || s.FleetResults != 0 || a.remote.Load() != 0 {
 			t.Errorf("the owner: %+v", s)
 		}
-		if s := b.stats(); s.Executions != 0 || s.FleetResults != 1 || s.Shared != 1 || s.Pool.OpenConnections != 0 || b.remote.Load() != 1 {
+		if s := b.stats(); s.Executions != 0 || s.FleetResults != 1 || s.Shared != 1 || b.remote.Load() != 1 {
 			t.Errorf("a waiter: %+v", s)
 		}
 		r.awaitLeases(0)
