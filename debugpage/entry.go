@@ -116,23 +116,14 @@ func (e *entry) addError(failure errorCount) {
 	e.Errors = append(e.Errors, failure)
 }
 
-// asOverhead returns what the overhead would be if e's statement were no work at all, if it has run often enough.
-func (e *entry) asOverhead() (_ overhead, ok bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.timings.count < enoughExecutions {
-		return overhead{}, false
-	}
-	return overhead{e.executed.total(e.timings.low(), 0) / time.Duration(e.executed.calls), e.timings.spread()}, true
-}
-
 func (e *entry) snapshot(o overhead) statement {
 	e.mu.Lock()
-	s, typical := e.statement, cmp.Or(e.timings.typical(o), e.lastTook)
-	if e.queued {
-		typical = cmp.Or(e.timings.low(), e.lastTook)
+	s, low, least := e.statement, cmp.Or(e.timings.low(), e.lastTook), e.timings.least
+	// A spread far beyond what waiting explains is work: some arguments are dearer than others.
+	if spread := e.timings.spread(); o.spread > 0 && !e.queued && spread > times(spreadMargin, o.spread) {
+		least = max(least, plus(low, spread-o.spread-o.wait))
 	}
-	total := func(c cost) time.Duration { return c.total(typical, o.roundTrip) }
+	total := func(c cost) time.Duration { return c.work(low, least, o) }
 	s.Time, s.Saved = total(e.executed), total(e.spared)
 	for i, age := range ages {
 		all, same := e.repeated[i], e.unchanged[i]

@@ -14,6 +14,7 @@ type report struct {
 	Since      time.Time // of all but Stats, which are since the Source was made
 	Stats      sqlcollapse.Stats
 	Dropped    int64 // statements that made room for others
+	Rough      bool  // waiting is so much of every execution that the times and their order may be wrong
 	Total      total
 	Obstacles  []string
 	Statements []statement

@@ -62,7 +62,7 @@ func (t *table) insert(event *sqlcollapse.Event) {
 
 // makeRoom drops the entries of the lowest rank, but those that diverged last of all. It needs the write lock.
 func (t *table) makeRoom() {
-	statements := ranked(slices.Collect(maps.Values(t.entries)))
+	statements, _ := ranked(slices.Collect(maps.Values(t.entries)))
 	slices.SortStableFunc(statements, func(a, b statement) int { return cmp.Compare(min(b.Diverged, 1), min(a.Diverged, 1)) })
 	for _, s := range statements[keptStatements:] {
 		delete(t.entries, identity{s.Name, s.Statement})
@@ -83,30 +83,38 @@ func (t *table) report() *report {
 	entries := slices.Collect(maps.Values(t.entries))
 	r := &report{Since: t.since, Dropped: t.dropped, Total: total{Reads: t.droppedReads}}
 	t.mu.RUnlock()
-	r.Statements = ranked(entries)
+	var o overhead
+	r.Statements, o = ranked(entries)
+	r.Rough = o.wait > tooBusy
 	return r
 }
 
-func ranked(entries []*entry) []statement {
+func ranked(entries []*entry) ([]statement, overhead) {
 	statements, o := make([]statement, len(entries)), overheadOf(entries)
 	for i, e := range entries {
 		statements[i] = e.snapshot(o)
 	}
 	slices.SortFunc(statements, func(a, b statement) int { return byRank(&a, &b) })
-	return statements
+	return statements, o
 }
 
 func overheadOf(entries []*entry) overhead {
-	least, statements := overhead{roundTrip: maxRoundTrip}, 0
+	var usual, least, spread []time.Duration
 	for _, e := range entries {
-		if o, ok := e.asOverhead(); ok {
-			if statements++; o.roundTrip < least.roundTrip {
-				least = o
-			}
+		e.mu.Lock()
+		if t := &e.timings; t.count >= enoughExecutions {
+			usual = append(usual, e.executed.total(t.low())/time.Duration(e.executed.calls))
+			least, spread = append(least, t.least), append(spread, t.spread())
 		}
+		e.mu.Unlock()
 	}
-	if statements < enoughStatements || least.roundTrip == maxRoundTrip {
+	if len(usual) < enoughStatements {
 		return overhead{}
 	}
-	return least
+	quickest := slices.Index(usual, slices.Min(usual))
+	o := overhead{roundTrip: slices.Min(least), spread: max(spread[quickest], 1)}
+	if o.wait = max(usual[quickest]-o.roundTrip, 0); o.roundTrip >= maxRoundTrip {
+		o.roundTrip = 0
+	}
+	return o
 }

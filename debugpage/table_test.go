@@ -66,6 +66,21 @@ func TestRankIsByWorkAndNotByWaiting(t *testing.T) {
 	wantPrinted(t, got, "[report 3.5s list 600ms point 200ms]") // the work is 5.1 s, 0.6 s and 0.2 s, and the waits are 0.4 s, 8 s and 40 s
 }
 
+func TestOverloadedMachineIsNotTakenForWork(t *testing.T) {
+	var tab table
+	for name, s := range map[string]struct {
+		calls      int
+		work, wait time.Duration
+	}{"point": {10000, 0, 8 * ms}, "list": {1000, 0, 6 * ms}, "report": {100, 40 * ms, 7 * ms}} {
+		for i := range s.calls {
+			took := 200*time.Microsecond + s.work + time.Duration(min(i, 1))*s.wait // only the first call does not wait
+			tab.record(t.Context(), sqlcollapse.Event{Name: name, Outcome: sqlcollapse.OutcomeExecuted, Execution: took})
+		}
+	}
+	r := tab.report()
+	wantPrinted(t, []any{r.Rough, r.Statements[0].Name, r.Statements[0].Time, r.Statements[1].Time}, "[true report 4s 150ms]")
+}
+
 func TestWhichMarkIsAdvised(t *testing.T) {
 	for _, tc := range []struct {
 		unchanged [len(ages)]int64

@@ -5,21 +5,25 @@ import (
 	"time"
 )
 
-// On a busy machine most of a quick query's time, as its caller sees it, is spent waiting for a CPU. Waiting only
-// adds time, so the database's part is estimated from the quickest executions, less the network's round trip.
+// On a busy machine most of a quick query's time, as its caller sees it, is spent waiting for a CPU. Waiting only adds
+// time, so the database's part is estimated from the quickest executions. And it adds about as much to every statement,
+// so the quickest statement shows how much is left even in those.
 const (
 	lowQuantile = 0.1
-	waitMargin  = 4
 
-	// The quickest statement stands for a round trip, once there are enough statements for one to be trivial.
-	enoughStatements, enoughExecutions = 3, 20
+	// A statement's time counts as work where it exceeds so many times the waiting of the quickest one.
+	lowMargin, spreadMargin = 2, 4
+
+	enoughStatements, enoughExecutions = 3, 20                 // for one statement to be taken as trivial
 	leastWork                          = 15 * time.Microsecond // that even such a statement is
-	maxRoundTrip                       = 2 * time.Millisecond
+	tooBusy                            = time.Millisecond      // of waiting in the quickest executions, which hides the work
+	maxRoundTrip                       = 2 * time.Millisecond  // a statement that always takes longer is at work
 )
 
 // timings is a histogram with four buckets for each doubling, from a microsecond to over an hour.
 type timings struct {
 	count   int64
+	least   time.Duration
 	buckets [128]struct {
 		count int64
 		sum   time.Duration
@@ -27,6 +31,9 @@ type timings struct {
 }
 
 func (t *timings) add(d time.Duration) {
+	if t.count == 0 || d < t.least {
+		t.least = d
+	}
 	i := int(4 * math.Log2(float64(max(d.Microseconds(), 1))))
 	b := &t.buckets[min(i, len(t.buckets)-1)]
 	t.count, b.count, b.sum = t.count+1, b.count+1, plus(b.sum, d)
@@ -56,20 +63,15 @@ func (t *timings) spread() time.Duration {
 	return max(sum/time.Duration(max(n, 1))-t.low(), 0)
 }
 
-// typical returns the time of an execution that does not wait. A spread far beyond what waiting explains is work:
-// the statement is dearer for some arguments than for others.
-func (t *timings) typical(o overhead) time.Duration {
-	if o.roundTrip == 0 {
-		return t.low()
-	}
-	return plus(t.low(), max(t.spread()-times(waitMargin, o.wait), 0))
-}
-
 // An overhead is what every execution has besides the database's work, as the quickest statement shows it. It is
 // zero if no statement can stand for that.
-type overhead struct{ roundTrip, wait time.Duration }
+type overhead struct {
+	roundTrip time.Duration
+	wait      time.Duration // that is left in the quickest executions
+	spread    time.Duration // of the others
+}
 
-// A cost counts calls, and what they take without waiting. One statement can be a hundred times dearer for a large
+// A cost counts calls, and adds up their quickest times. One statement can be a hundred times dearer for a large
 // tenant than for a small one, so a call's own quickest time is used where it has one.
 type cost struct {
 	calls, untimed int64
@@ -82,10 +84,15 @@ func (c *cost) add(quickest time.Duration) {
 	}
 }
 
-// total takes typical for each call that has no time of its own, and leaves out a round trip for each.
-func (c cost) total(typical, roundTrip time.Duration) time.Duration {
-	all := plus(c.quickest, times(c.untimed, typical))
-	return max(all-times(c.calls, roundTrip), min(all/4, times(c.calls, leastWork)))
+// total takes low for each call that has no time of its own.
+func (c cost) total(low time.Duration) time.Duration {
+	return plus(c.quickest, times(c.untimed, low))
+}
+
+// work is total without the overhead. No call counts for less than least, less a round trip.
+func (c cost) work(low, least time.Duration, o overhead) time.Duration {
+	atLeast := times(c.calls, max(least-o.roundTrip, min(least, leastWork)))
+	return max(c.total(low)-times(c.calls, o.roundTrip+lowMargin*o.wait), atLeast)
 }
 
 // plus and times stop at the longest Duration, 292 years, which ten thousand steady waiters reach in eleven days.
