@@ -33,7 +33,7 @@ func (w *writer) sendBatch(ctx context.Context, to sender, queued *pgx.Batch) pg
 	w.pool.engine.Writes.Begin()
 	defer func() {
 		if b.BatchResults == nil { // it has panicked
-			b.end(true)
+			b.end(errUnfinished)
 		}
 	}()
 	b.BatchResults = to.SendBatch(ctx, queued)
@@ -50,13 +50,13 @@ func (b *batch) Tx() pgx.Tx { return b.tx }
 func (b *batch) Close() (err error) {
 	if !b.closed {
 		b.closed = true
-		defer func() { b.end(err != nil) }()
+		defer func() { b.end(err) }()
 	}
 	return b.BatchResults.Close()
 }
 
-func (b *batch) end(failed bool) {
-	if b.writer.end(b.ctx, failed, b.texts...); !b.writer.inTx {
+func (b *batch) end(err error) {
+	if b.writer.end(b.ctx, err, b.texts...); !b.writer.inTx {
 		b.writer.forget(b.ctx)
 	}
 }

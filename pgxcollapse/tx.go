@@ -192,7 +192,8 @@ func (t *transaction) end(ctx context.Context, commit bool) error {
 		defer t.conn.Release()
 	}
 	if commit {
-		return t.inner.Commit(ctx)
+		t.writer.err = t.inner.Commit(ctx)
+		return t.writer.err
 	}
 	return t.inner.Rollback(ctx)
 }

@@ -26,6 +26,7 @@ type writer struct {
 	inTx   bool
 	wrote  bool
 	tagged cache.Set // to forget at the commit
+	err    error     // of the last write or the commit
 }
 
 // begin comes before a write is sent, and end once it has ended.
@@ -43,12 +44,13 @@ func (w *writer) tag(ctx context.Context, s *statement) {
 }
 
 // end must come before the connection is given back.
-func (w *writer) end(ctx context.Context, failed bool, texts ...*sqltext.Text) {
+func (w *writer) end(ctx context.Context, err error, texts ...*sqltext.Text) {
+	w.err = err
 	w.pool.engine.Writes.End()
 	if !slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
 		return
 	}
-	w.pool.sessions.ran(w.pool, w.conn, texts, failed)
+	w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
 	if w.inTx && slices.ContainsFunc(texts, commits) {
 		w.forget(ctx)
 	}
@@ -59,11 +61,11 @@ func commits(t *sqltext.Text) bool {
 }
 
 // forget follows whatever may have committed.
-func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged) }
+func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged, w.err) }
 
 func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.CommandTag, err error) {
 	w.begin(ctx, s)
-	defer func() { w.end(ctx, err != nil, s.text) }()
+	defer func() { w.end(ctx, err, s.text) }()
 	return to.Exec(ctx, s.text.SQL, s.args...)
 }
 
@@ -71,14 +73,14 @@ func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.Co
 func (w *writer) query(ctx context.Context, to sender, s *statement, done func()) (rows pgx.Rows, err error) {
 	text, open := s.text.Kept(), false
 	end := func(err error) error {
-		w.end(ctx, err != nil, text)
+		w.end(ctx, err, text)
 		done()
 		return nil
 	}
 	w.begin(ctx, s)
 	defer func() {
 		if !open {
-			_ = end(errUnfinished)
+			_ = end(firstOf(err, errUnfinished))
 		}
 	}()
 	if rows, err = to.Query(ctx, text.SQL, s.args...); err != nil {
@@ -88,8 +90,8 @@ func (w *writer) query(ctx context.Context, to sender, s *statement, done func()
 	return &liveRows{Rows: rows, end: end}, nil
 }
 
-func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
+func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (_ int64, err error) {
 	w.begin(ctx, &statement{text: w.pool.engine.Texts.Lookup("COPY")})
-	defer w.end(ctx, false)
+	defer func() { w.end(ctx, err) }()
 	return to.CopyFrom(ctx, table, columns, src)
 }
