@@ -40,7 +40,7 @@ type Config struct {
 	// apart from those of the standard library and OpenTelemetry. It is asked once or twice for each key.
 	IgnoreValue func(key any) bool
 
-	// ShareInTx lets marked reads be shared and kept inside a READ COMMITTED transaction, for as long as that has
+	// ShareInTx lets marked reads be shared and cached inside a READ COMMITTED transaction, for as long as that has
 	// done nothing but read and make settings with SET LOCAL or set_config(…, true). Only calls with the same
 	// settings share. A read with no option is [Strict] there. It needs PostgreSQL.
 	ShareInTx bool

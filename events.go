@@ -55,8 +55,8 @@ type Outcome = engine.Outcome
 const (
 	OutcomeExecuted Outcome = engine.OutcomeExecuted // by the flight that it started
 	OutcomeShared   Outcome = engine.OutcomeShared   // by a flight that another call started
-	OutcomeCached   Outcome = engine.OutcomeCached   // by a kept result within MaxAge
-	OutcomeStale    Outcome = engine.OutcomeStale    // by a kept result beyond MaxAge
+	OutcomeCached   Outcome = engine.OutcomeCached   // by a cached result within MaxAge
+	OutcomeStale    Outcome = engine.OutcomeStale    // by a cached result beyond MaxAge
 	OutcomeBypassed Outcome = engine.OutcomeBypassed // by running alone
 	OutcomeRefused  Outcome = engine.OutcomeRefused  // with ErrOverloaded
 	OutcomeCanceled Outcome = engine.OutcomeCanceled // not at all: its context ended while it waited

@@ -11,7 +11,7 @@ import (
 type Stats struct {
 	Executions int64 // flights sent to the database, background refreshes included
 	Shared     int64 // calls answered by a flight that another call started
-	Cached     int64 // calls answered by a kept result, a stale one included
+	Cached     int64 // calls answered by a cached result, a stale one included
 	Stale      int64 // of Cached, those beyond their MaxAge
 	Bypassed   int64 // marked calls that ran alone
 	Refused    int64 // calls that got ErrOverloaded
@@ -39,7 +39,7 @@ type Stats struct {
 	Waiters       int           // calls waiting for a flight now, its starter included
 	OldestFlight  time.Duration // the age of the oldest of those flights
 	BufferedBytes int64         // results being read now, as Config.MaxBufferedBytes counts them
-	CacheBytes    int64         // kept results, as Config.MaxCacheBytes counts them
+	CacheBytes    int64         // cached results, as Config.MaxCacheBytes counts them
 
 	Pool sql.DBStats // the real connections; sql.DB.Stats counts virtual ones
 }

@@ -1,5 +1,5 @@
 //go:build race
 
-package behaviour
+package engine_test
 
 const raceDetector = true

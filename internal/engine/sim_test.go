@@ -1,4 +1,4 @@
-package behaviour
+package engine_test
 
 import (
 	"context"
@@ -24,6 +24,8 @@ var (
 	seedCount = flag.Uint64("sim.seeds", 0, "how many seeds to simulate; 0 means the usual number")
 )
 
+// TestSimulation mixes all that the other tests do, at random. A seed fixes the settings and every call, but not the
+// order of goroutines that wake at the same instant.
 func TestSimulation(t *testing.T) {
 	count := *seedCount
 	if count == 0 {

@@ -1,4 +1,4 @@
-package behaviour
+package engine_test
 
 import (
 	"sync"
