@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +28,8 @@ type measurement struct {
 }
 
 func (s *servers) deploy(ctx context.Context, v variant, o options) (*deployment, error) {
-	d := &deployment{servers: s, database: string(v)}
+	s.databases++
+	d := &deployment{servers: s, database: fmt.Sprint(v, s.databases)}
 	dsn, err := s.newDatabase(ctx, d.database)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,9 @@ func printSetting(out io.Writer, s *servers, o options) {
 
 func printComparison(out io.Writer, before, after measurement) {
 	const row = "%-24s %10v %10v %8v\n"
-	count := func(name string, before, after int) { fmt.Fprintf(out, row, name, before, after, change(before, after)) }
+	count := func(name string, before, after int) {
+		fmt.Fprintf(out, row, name, before, after, change(before, after))
+	}
 	span := func(name string, before, after time.Duration) {
 		fmt.Fprintf(out, row, name, ms(before), ms(after), change(before, after))
 	}

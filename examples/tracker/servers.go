@@ -18,6 +18,7 @@ type servers struct {
 	dsn       url.URL // the service's, but for the database's name
 	redis     string
 	pgBouncer bool
+	databases int // made so far
 }
 
 func startServers(ctx context.Context, t testserver.TB) (*servers, error) {

@@ -25,7 +25,7 @@ import (
 // The recipes of docs/integrations.md for frameworks. The other files run them.
 
 func TestManualQuotesTheRecipes(t *testing.T) {
-	doccheck.Quoted(t, "../../docs/integrations.md", "*_test.go", "../drivers/recipes_test.go")
+	doccheck.Quoted(t, "../../docs/integrations.md", "*_test.go", "../drivers/recipes_test.go", "sqlcdb/*.sql")
 }
 
 func withSqlx(db *sql.DB) *sqlx.DB {

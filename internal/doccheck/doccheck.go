@@ -14,9 +14,9 @@ type TB interface {
 	Helper()
 }
 
-var goBlock = regexp.MustCompile("(?ms)^ *```go\r?$(.*?)^ *```")
+var goBlock = regexp.MustCompile("(?ms)^ *```(?:go|sql)\r?$(.*?)^ *```")
 
-// Quoted fails t unless the Markdown page has Go blocks and each paragraph of them occurs, spacing aside, in
+// Quoted fails t unless the Markdown page has Go or SQL blocks and each paragraph of them occurs, spacing aside, in
 // a file that one of the globs matches.
 func Quoted(t TB, page string, globs ...string) {
 	t.Helper()

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/doccheck"
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv(instanceVariable) != "" {
+		main()
+	}
+	os.Exit(testserver.Main(m))
+}
+
+func TestGuideIsQuoted(t *testing.T) {
+	doccheck.Quoted(t, "../../docs/adopting.md", "service/*.go", "service/query.sql", "../../debugpage/example_test.go")
+}
+
+func TestLoad(t *testing.T) {
+	s, err := startServers(t.Context(), t)
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := func(t *testing.T, o options, variants ...variant) []measurement {
+		o.rate, o.seed = 100, 1
+		m, err := measure(t.Context(), s, o, &progress{w: io.Discard}, variants...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return m
+	}
+	for name, pgx := range map[string]bool{"sql": false, "pgx": true} {
+		t.Run(name, func(t *testing.T) {
+			m := run(t, options{pgx: pgx, length: 2 * time.Second}, bare, wrapped)
+			if err := wrongAnswer(m[0].Verdict, m[1].Verdict); err != nil || m[1].Verdict.Changed == 0 {
+				t.Errorf("%v; %+v", err, m[1].Verdict)
+			}
+			// Even from a cold start, the flags and the users on a board repeat.
+			if before, after := m[0].reads().calls, m[1].reads().calls; after > before*9/10 {
+				t.Errorf("%d reads wrapped, and %d bare", after, before)
+			}
+		})
+	}
+	t.Run("a missing tag is noticed", func(t *testing.T) {
+		if v := run(t, options{dropTag: "user", length: 4 * time.Second}, wrapped)[0].Verdict; v.Stale == 0 || v.Foreign > 0 {
+			t.Errorf("%+v", v)
+		}
+	})
+}
+
+func TestBadFlags(t *testing.T) {
+	for args, want := range map[string]string{
+		"-rate 1":                 "-rate must be",
+		"-for 1h":                 "-for must be",
+		"-drop-tag x":             "issue or user",
+		"-drop-tag user -observe": "none to drop",
+		"pgx":                     "only flags",
+	} {
+		if _, err := parseFlags(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}
