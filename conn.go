@@ -51,6 +51,14 @@ func (cn *conn) standIn() *conn {
 	return s
 }
 
+// engineTx returns nil outside a transaction.
+func (cn *conn) engineTx() *engine.Tx {
+	if cn.tx == nil {
+		return nil
+	}
+	return &cn.tx.Tx
+}
+
 func (cn *conn) pinned() bool { return cn.pin != nil && cn.pin.lease.Held() }
 
 // use runs op on the pinned connection, which it leases if there is none.
@@ -86,6 +94,9 @@ func (cn *conn) endsUnseen() bool {
 	if cn.connector.sawIsValid.Load() {
 		return false
 	}
+	if cn.tx != nil {
+		return !cn.tx.ofConn // it was held back, so the call stack no longer tells
+	}
 	if cn.pin.brief { // an earlier lease has ended, and IsValid did not follow
 		cn.warnOfHiddenIsValid()
 	}
@@ -97,12 +108,15 @@ func (cn *conn) warnOfHiddenIsValid() {
 		"fix", "make sqlcollapse the outermost wrapper")
 }
 
-// done follows a statement or a transaction, given the error that it ended with.
+// done follows a statement or a transaction, given the error that it ended with. It ends the leases that
+// database/sql will not end.
 func (cn *conn) done(err error) {
-	if cn.tx != nil && cn.pinned() && cn.pin.forFlight {
+	switch {
+	case !cn.pinned():
+	case cn.pin.forFlight && cn.tx != nil: // a flight's transaction has only this one read
 		cn.tx.note(err)
 		cn.tx.GiveUp()
-	} else if cn.pinned() && (cn.pin.brief || cn.pin.forFlight) && !cn.pin.inTx {
+	case (cn.pin.forFlight || cn.pin.brief) && !cn.pin.inTx:
 		cn.broken = cn.broken || badConn(err)
 		cn.unpin()
 		cn.checkout = nil
@@ -211,8 +225,8 @@ func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.Named
 }
 
 // RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
-// sql.Conn is pinned to it from then on, and counts as writing until it is closed. For the connection of
-// another driver, RawConn returns that.
+// sql.Conn is pinned to it from then on, and counts as writing until it is closed, which forgets the tags of ctx.
+// For the connection of another driver, RawConn returns that.
 func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
 	switch c := driverConn.(type) {
 	case interface {
@@ -231,6 +245,8 @@ func (cn *conn) raw(ctx context.Context) (inner driver.Conn, err error) {
 	}
 	_, err = cn.use(ctx, engine.Execution{}, toSend, func(p *pin) error {
 		inner = p.lendRaw()
+		e := cn.connector.engine
+		e.TagWrite(ctx, cn.engineTx(), e.Texts.Lookup(""), nil, &p.conn().Tagged)
 		return nil
 	})
 	return inner, err

@@ -3,7 +3,6 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
@@ -25,7 +24,7 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Ro
 	writes := !engine.OnlyReads(q.text) && !engine.IsSetup(q.text, q.args)
 	noConn, err = cn.use(ctx, x, q.purpose(), func(p *pin) (err error) {
 		if writes {
-			wrote = p.write(ctx, q)
+			wrote = q.write(ctx, p)
 		}
 		rows, err = send(ctx, p, q, driverutil.Query, driverutil.StmtQuery)
 		return err
@@ -33,7 +32,10 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Ro
 	switch {
 	case err != nil:
 		return nil, noConn, err
-	case writes: // a write may commit only when its rows close
+	case writes: // it may have committed already, or do so only when its rows close
+		if cn.tx == nil {
+			cn.connector.engine.MayHaveCommitted(&cn.pin.conn().Tagged)
+		}
 		end := wrote
 		wrote, rows = nil, driverutil.AfterClose(rows, func(err error) {
 			end(err)
@@ -71,17 +73,20 @@ func send[T any](ctx context.Context, p *pin, q *query,
 	return out, err
 }
 
-// write comes before a write is sent, and end once it has ended.
-func (p *pin) write(ctx context.Context, q *query) (end func(error)) {
-	e, real, steps := p.connector.engine, p.conn(), q.text.Session
+// write comes before q, which writes, is sent on p, and end once it has ended.
+func (q *query) write(ctx context.Context, p *pin) (end func(error)) {
+	e, real, t, text := p.connector.engine, p.conn(), q.conn.tx, q.text
 	p.wrote = true
 	real.Session.Wrote()
-	e.TagWrite(ctx, q.text, q.args, &real.Tagged)
+	e.TagWrite(ctx, q.conn.engineTx(), text, q.args, &real.Tagged)
 	e.Writes.Begin()
 	return func(err error) {
 		e.Writes.End()
-		commits := slices.ContainsFunc(steps, func(s sqltext.SessionStep) bool { return s.Kind == sqltext.SessionCommit })
-		if commits || !p.inTx && !real.Session.InTransaction() {
+		if t != nil && text.Has(sqltext.SessionCommit, sqltext.SessionRollback) {
+			t.ended = true
+		}
+		commits := text.Has(sqltext.SessionCommit) || p.connector.dialect == DialectMySQL && text.Has(sqltext.SessionBegin)
+		if commits || (!p.inTx || t != nil && t.ended) && !real.Session.InTransaction() {
 			e.Committed(ctx, &real.Tagged, err)
 		}
 	}

@@ -48,6 +48,36 @@ func (t *tx) standIn(cn *conn) *tx {
 	return &tx{conn: cn, opts: t.opts, heldBack: heldBack{setup: slices.Clip(t.setup)}}
 }
 
+// alsoEnds returns a context for a marked read that also ends with the transaction's, and what to call once the
+// read is over, or nil. On the bare driver it is BeginTx that waits for a connection, under that context.
+func (t *tx) alsoEnds(ctx context.Context) (context.Context, context.CancelFunc) {
+	if done := t.ctx.Done(); !t.Held() || done == nil || done == ctx.Done() {
+		return ctx, nil
+	}
+	both := &inTxContext{tx: t.ctx}
+	both.Context, both.cancel = context.WithCancel(ctx)
+	unlink := context.AfterFunc(t.ctx, both.cancel)
+	return both, func() {
+		unlink()
+		both.cancel()
+	}
+}
+
+type inTxContext struct {
+	context.Context
+	cancel context.CancelFunc
+	tx     context.Context
+}
+
+// Err does not wait for AfterFunc, since a driver that watches the transaction's context may be quicker.
+func (c *inTxContext) Err() error {
+	if err := c.tx.Err(); err != nil {
+		c.cancel()
+		return err
+	}
+	return c.Context.Err()
+}
+
 // use is conn.use in a transaction. A shared read is sent again after a bad connection, as it is outside one: the
 // transaction has done nothing yet that a new one would lack.
 func (t *tx) use(ctx context.Context, x engine.Execution, op func(*pin) error) (noConn bool, err error) {

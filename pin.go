@@ -128,6 +128,7 @@ func (p *pin) close(broken bool) (valid bool) {
 	p.shelveStmts()
 	if p.raw {
 		p.conn().Cache = sqlrows.ConnCache{} // it may have been given new types
+		p.connector.engine.Committed(context.Background(), &p.conn().Tagged, nil)
 	}
 	if broken {
 		p.lease.Discard()

@@ -23,7 +23,7 @@ type query struct {
 func (q query) run(ctx context.Context) (driver.Rows, error) {
 	cn, c, t := q.conn, q.conn.connector, q.conn.tx
 	c.warnOfOuterLimit()
-	if q.joinTx() {
+	if q.tellTx(ctx) {
 		return q.querySetup(ctx)
 	}
 	mark, marked := c.engine.MarkOf(ctx, q.text)
@@ -39,14 +39,21 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 	req := engine.Request[driver.Rows]{
 		Text: q.text, Args: q.args, Mark: mark, Query: onHeap, Checkout: cn.otherCheckout(ctx), Binary: q.binary(),
 	}
+	var stop context.CancelFunc
 	if t != nil {
 		req.Tx = &t.Tx
+		ctx, stop = t.alsoEnds(ctx)
 	} else {
 		req.Pinned = cn.pinned() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn
 	}
 	rows, err := c.engine.Do(ctx, req)
 	if err != nil {
 		cn.seat.Leave()
+	}
+	if stop != nil && err != nil {
+		stop()
+	} else if stop != nil {
+		rows = driverutil.AfterClose(rows, func(error) { stop() })
 	}
 	*onHeap = query{}
 	queries.Put(onHeap)
@@ -56,8 +63,9 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 // queries spares a marked call an allocation. The engine uses a Query only until Do returns.
 var queries = sync.Pool{New: func() any { return new(query) }}
 
-// joinTx tells q's transaction, if it has one, about it. It reports whether q is part of that's setup.
-func (q *query) joinTx() (setup bool) {
+// tellTx comes before any statement. If q is setup of a transaction, it makes it part of the key of the reads that
+// follow, and reports true.
+func (q *query) tellTx(ctx context.Context) (setup bool) {
 	t := q.conn.tx
 	if t == nil {
 		return false
@@ -66,7 +74,7 @@ func (q *query) joinTx() (setup bool) {
 		t.MakeReal(engine.CauseStatement) // what the driver then does is its own affair
 	}
 	if setup = engine.IsSetup(q.text, q.args); setup {
-		t.AddSetup(q.text, q.args)
+		t.AddSetup(ctx, q.text, q.args)
 	}
 	return setup
 }
@@ -84,7 +92,7 @@ func (q *query) querySetup(ctx context.Context) (driver.Rows, error) {
 		t.Fail()
 		return nil, err
 	}
-	t.hold(&again)
+	t.hold(&again) // in case the transaction gives its connection up, and begins anew
 	t.sent++
 	return t.reading(rows, func() {}), nil
 }
@@ -97,7 +105,7 @@ func (c *Connector) readsLeaveTraces() bool {
 
 // exec sends q as the bare driver would, unless it is setup that can be held back. An Exec is never shared.
 func (q query) exec(ctx context.Context) (res driver.Result, err error) {
-	switch t, setup := q.conn.tx, q.joinTx(); {
+	switch t, setup := q.conn.tx, q.tellTx(ctx); {
 	case setup && t.Held():
 		if t.hold(&q); q.text.Setup.Selects {
 			return driver.RowsAffected(1), nil
@@ -109,7 +117,7 @@ func (q query) exec(ctx context.Context) (res driver.Result, err error) {
 	writes := q.text.Class != sqltext.Read && !engine.IsSetup(q.text, q.args)
 	_, err = q.conn.use(ctx, engine.Execution{}, q.purpose(), func(p *pin) (err error) {
 		if writes {
-			end := p.write(ctx, &q)
+			end := q.write(ctx, p)
 			defer func() { end(err) }()
 		}
 		res, err = send(ctx, p, &q, driverutil.Exec, driverutil.StmtExec)

@@ -19,6 +19,9 @@ type tx struct {
 	opts  driver.TxOptions
 	inner driver.Tx // nil while it has no connection
 	heldBack
+
+	ofConn bool // it is a sql.Conn's; set only where conn.endsUnseen needs it
+	ended  bool // by a statement, so that those after it commit at once
 }
 
 func (cn *conn) Begin() (driver.Tx, error) {
@@ -40,8 +43,11 @@ func (cn *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, 
 			cn.done(err)
 			return nil, err
 		}
-	} else if cn.checkout == nil {
-		cn.checkout = ctx
+	} else {
+		t.ofConn = !cn.connector.sawIsValid.Load() && driverutil.CalledFrom() == driverutil.FromConn
+		if cn.checkout == nil {
+			cn.checkout = ctx
+		}
 	}
 	cn.tx = t
 	return t, nil

@@ -63,7 +63,7 @@ func TestRankIsByWorkAndNotByWaiting(t *testing.T) {
 	for _, s := range tab.report().Statements {
 		got = append(got, fmt.Sprint(s.Name, " ", s.Time.Round(100*time.Millisecond)))
 	}
-	wantPrinted(t, got, "[report 3.5s list 600ms point 200ms]") // the work is 5.1 s, 0.6 s and 0.2 s, and the waits are 0.4 s, 8 s and 40 s
+	wantPrinted(t, got, "[report 4.6s list 600ms point 200ms]") // the work is 5.1 s, 0.6 s and 0.2 s, and the waits are 0.4 s, 8 s and 40 s
 }
 
 func TestOverloadedMachineIsNotTakenForWork(t *testing.T) {

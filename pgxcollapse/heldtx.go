@@ -41,11 +41,11 @@ func (t *transaction) usable() error {
 }
 
 // addSetup reports whether s is setup, and if so makes it part of the key of the reads that follow.
-func (t *transaction) addSetup(s *statement) bool {
+func (t *transaction) addSetup(ctx context.Context, s *statement) bool {
 	if !s.isSetup() {
 		return false
 	}
-	t.AddSetup(s.text, numbered(nil, s.args))
+	t.AddSetup(ctx, s.text, numbered(nil, s.args))
 	return true
 }
 

@@ -34,7 +34,7 @@ func (p *Pool) query(ctx context.Context, t *transaction, sql string, args []any
 	}
 	q := &query{pool: p, tx: t, statement: s}
 	switch {
-	case t != nil && t.addSetup(&s):
+	case t != nil && t.addSetup(ctx, &s):
 		rows, err = t.querySetup(ctx, q)
 	case marked:
 		req := engine.Request[pgx.Rows]{

@@ -96,7 +96,7 @@ func (t *transaction) Exec(ctx context.Context, sql string, args ...any) (pgconn
 		return pgconn.CommandTag{}, err
 	}
 	s := t.pool.statement(sql, args)
-	if !t.addSetup(&s) || ctx.Err() != nil {
+	if !t.addSetup(ctx, &s) || ctx.Err() != nil {
 		t.MakeReal(engine.CauseStatement)
 	}
 	if t.Held() {

@@ -40,7 +40,7 @@ func (w *writer) tag(ctx context.Context, s *statement) {
 	if w.wrote = true; len(s.text.Marker.Tags) > 0 {
 		args = s.args
 	}
-	w.pool.engine.TagWrite(ctx, s.text, numbered(nil, args), &w.tagged)
+	w.pool.engine.TagWrite(ctx, nil, s.text, numbered(nil, args), &w.tagged)
 }
 
 // end must come before the connection is given back.

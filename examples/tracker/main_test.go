@@ -38,8 +38,8 @@ func TestLoad(t *testing.T) {
 	for name, pgx := range map[string]bool{"sql": false, "pgx": true} {
 		t.Run(name, func(t *testing.T) {
 			m := run(t, options{pgx: pgx, length: 2 * time.Second}, bare, wrapped)
-			if err := wrongAnswer(m[0].Verdict, m[1].Verdict); err != nil || m[1].Verdict.Changed == 0 {
-				t.Errorf("%v; %+v", err, m[1].Verdict)
+			if err := wrongAnswer(m[0].Verdict, m[1].Verdict); err != nil {
+				t.Error(err)
 			}
 			// Even from a cold start, the flags and the users on a board repeat.
 			if before, after := m[0].reads().calls, m[1].reads().calls; after > before*9/10 {

@@ -13,7 +13,7 @@ import (
 )
 
 // readers is how many callers lose their backend. Each reads a megabyte, which the race detector makes slow.
-var readers = rig.Heavy(callers, 10)
+func readers() int { return rig.Heavy(callers, 10) }
 
 const (
 	callers = 100
@@ -89,7 +89,7 @@ func wantService(t *testing.T, db *sql.DB, c *sqlcollapse.Connector, spoilt int)
 		r = read(ctx, db, listing, 0)
 	}
 	wantWhole(t, r)
-	wantWhole(t, stampede(ctx, t, db, readers, 0).Wait()...)
+	wantWhole(t, stampede(ctx, t, db, readers(), 0).Wait()...)
 	rig.Await(t, "flights, waiters, leases and buffered bytes", [4]int{}, func() [4]int {
 		s := c.Stats()
 		return [4]int{s.InFlight, s.Waiters, s.Pool.InUse, int(s.BufferedBytes)}
@@ -118,8 +118,8 @@ func TestBackendLost(t *testing.T) {
 			fillPool(t, pg, db, 1+idle)
 
 			open := pg.Shut(1)
-			crowd := stampede(sqlcollapse.Allow(t.Context()), t, db, readers, tt.stopAt)
-			rig.AwaitWaiters(t, c, readers)
+			crowd := stampede(sqlcollapse.Allow(t.Context()), t, db, readers(), tt.stopAt)
+			rig.AwaitWaiters(t, c, readers())
 			pg.AwaitGate(1, 1)
 
 			spoilt := 0

@@ -259,7 +259,7 @@ func compare(t *testing.T, pg target, probes []*probe) {
 		fleet := new(mailbox)
 		sender, _ := pg.wrapped(t, sqlcollapse.Config{Fleet: fleet})
 		each(t.Context(), t, sender, sqlcollapse.OutcomeExecuted, "")
-		db, c := pg.wrapped(t, sqlcollapse.Config{Fleet: fleet})
+		db, c := pg.wrapped(t, sqlcollapse.Config{Fleet: struct{ *mailbox }{fleet}}) // each process has its own Fleet
 		var calls sync.WaitGroup
 		for range 2 {
 			calls.Go(func() { each(t.Context(), t, db, sqlcollapse.OutcomeShared, "") })

@@ -33,7 +33,7 @@ func AppendLoose(dst []byte, args []driver.NamedValue) (enc []byte, ok bool) {
 			for name, v := range entries {
 				addNamed(name, v)
 			}
-		case isOption(arg.Value):
+		case IsOption(arg.Value):
 		case arg.Name != "":
 			addNamed(arg.Name, arg.Value)
 		default:

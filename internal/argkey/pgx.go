@@ -21,8 +21,8 @@ func namedArgs(v any) (entries map[string]any, ok bool) {
 	return reflect.TypeAssert[map[string]any](reflect.ValueOf(v).Convert(entriesType))
 }
 
-// isOption reports whether pgx takes v as a setting and not as a parameter.
-func isOption(v any) bool { return pgxName(v) == "QueryExecMode" || choosesFormats(v) }
+// IsOption reports whether pgx takes v as a setting and not as a parameter.
+func IsOption(v any) bool { return pgxName(v) == "QueryExecMode" || choosesFormats(v) }
 
 // choosesFormats reports whether v tells pgx in which wire format to ask for each
 // column. A replay knows only the formats that pgx's driver chooses by itself.

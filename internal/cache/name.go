@@ -12,19 +12,24 @@ type Name = uint64
 // Everything is the Name that every call has.
 const Everything Name = 0
 
-// TagName returns the Name of a tag.
-func TagName[T string | []byte](tag T) Name { return fnv(tag) | 1 }
+// TagName returns the Name of a tag. ASCII letter case does not count, since it does not to the database in a UUID,
+// or under MySQL's usual collations.
+func TagName[T string | []byte](tag T) Name { return fnv(tag, true) | 1 }
 
 // NameOf returns the Name of an encoded scope or query.
-func NameOf(encoded []byte) Name { return max(fnv(encoded)&^1, 2) }
+func NameOf(encoded []byte) Name { return max(fnv(encoded, false)&^1, 2) }
 
 func isTag(n Name) bool { return n&1 != 0 }
 
 // fnv is FNV-1a, turned so that the bit which is overwritten is its highest. hash/fnv would allocate for each tag.
-func fnv[T string | []byte](data T) Name {
+func fnv[T string | []byte](data T, foldCase bool) Name {
 	h := Name(14695981039346656037)
 	for i := range len(data) {
-		h = (h ^ Name(data[i])) * 1099511628211
+		c := data[i]
+		if foldCase && 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		h = (h ^ Name(c)) * 1099511628211
 	}
 	return h<<1 | h>>63
 }
@@ -53,11 +58,16 @@ func (s *Set) Add(names ...Name) {
 	}
 }
 
-// Take empties s, and returns what it held.
-func (s *Set) Take() []Name {
+// Names returns what s holds.
+func (s *Set) Names() []Name {
 	if s.names == nil {
 		return nil
 	}
-	defer func() { s.names = nil }()
 	return slices.Collect(maps.Keys(s.names))
+}
+
+// Take empties s, and returns what it held.
+func (s *Set) Take() []Name {
+	defer func() { s.names = nil }()
+	return s.Names()
 }

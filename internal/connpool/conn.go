@@ -31,7 +31,9 @@ type Conn struct {
 	checkouts uint32    // of its seat
 	idleSince time.Time // set only if it has a seat
 
-	expires time.Time // guarded by the pool's mutex
+	// Guarded by the pool's mutex.
+	expires time.Time
+	closing bool // it no longer counts as open
 }
 
 // SurvivesCancel reports whether database/sql would keep the connection after a cancelled transaction.
@@ -60,11 +62,18 @@ func step(counted bool) int {
 	return -1
 }
 
+func (c *Conn) closingLocked() {
+	if !c.closing {
+		c.closing = true
+		c.pool.open--
+	}
+}
+
 func (c *Conn) close() error {
 	p := c.pool
 	c.Session.end(p)
 	p.mu.Lock()
-	p.open--
+	c.closingLocked()
 	if c.stateful {
 		p.stateful--
 	}

@@ -103,6 +103,7 @@ func (p *Pool) standBy(c *Conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed || p.seats == 0 || p.open > 1 || p.limitLocked() == 1 {
+		c.closingLocked() // at once, or two that close together would each rely on the other
 		return false
 	}
 	p.standby = c
@@ -112,10 +113,12 @@ func (p *Pool) standBy(c *Conn) bool {
 func (p *Pool) closeStandby() error {
 	p.mu.Lock()
 	c := p.standby
-	p.standby = nil
-	p.mu.Unlock()
 	if c == nil {
+		p.mu.Unlock()
 		return nil
 	}
+	p.standby = nil
+	c.closingLocked()
+	p.mu.Unlock()
 	return p.destroy(c)
 }

@@ -92,6 +92,8 @@ type closingRows struct {
 
 func (r *closingRows) Next(dest []driver.Value) error { return r.note(r.Rows.Rows.Next(dest)) }
 
+func (r *closingRows) NextResultSet() error { return r.note(r.Rows.NextResultSet()) }
+
 func (r *closingRows) note(err error) error {
 	if err != nil && err != io.EOF && r.err == nil {
 		r.err = err

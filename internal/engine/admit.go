@@ -15,6 +15,7 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	}
 	var inTx Cause
 	if c.Tx != nil {
+		c.Tx.held = c.Tx.held && mark.mode != ModeObserve // the mode has changed since it began
 		inTx = c.txObstacle()
 	}
 	switch reason, detail := mark.obstacle(c.Text, c.Pinned || inTx != ""); {
@@ -24,7 +25,7 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 		return c.refuse(reason, detail), nil
 	}
 	var badTags string
-	if c.tags, badTags = tagsOf(mark.marks, c.Text, c.Args); badTags != "" {
+	if c.tags, badTags = tagsOf(mark.labels, c.Tx, c.Text, c.Args); badTags != "" {
 		return c.refuse(ReasonBadTag, badTags), nil
 	}
 	if !c.findScope(ctx) {
@@ -34,8 +35,10 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	if c.Tx != nil {
 		defaults = &Freshness{level: strict} // the transaction may decide a write by this read
 		if c.Tx.held {
-			if err := c.checkIsolation(ctx); err != nil || !c.Tx.held {
-				return err == nil && c.refuseInTx(CauseIsolation), err
+			if err := c.checkIsolation(ctx); err != nil {
+				return false, err
+			} else if !c.Tx.held {
+				return c.refuseInTx(CauseIsolation), nil
 			}
 		}
 	}

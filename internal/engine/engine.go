@@ -139,7 +139,7 @@ func (e *Engine[R]) Do(ctx context.Context, req Request[R]) (rows R, err error) 
 	c.begin()
 	admitted, err := c.admit(ctx)
 	switch {
-	case err != nil:
+	case err != nil: // its transaction could not begin
 		c.event.Outcome, c.event.Reason = OutcomeBypassed, ReasonPinned
 	case !admitted:
 		rows, err = c.alone(ctx)

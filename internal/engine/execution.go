@@ -84,7 +84,7 @@ func (x *execution[R]) Lend(values *ctxvalues.Source) { x.watch.Lend(values) }
 // Run implements [flight.Work].
 func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) (out flight.Outcome[product[R]]) {
 	if x.flight = f; x.superseded() {
-		return out
+		return flight.Outcome[product[R]]{End: flight.Void}
 	}
 	if x.noteNames(); x.usesFleet() {
 		out = x.throughFleet(ctx)
@@ -171,6 +171,7 @@ func (x *execution[R]) endHookWait() {
 	}
 }
 
+// failed returns a Void outcome, so that the waiters ask again, if err is none of theirs.
 func (x *execution[R]) failed(err error, noConn bool) (out flight.Outcome[product[R]]) {
 	if err != ErrAgain && err != ErrWrongSession && x.finish(&out.Value) {
 		out.End, out.Err, out.Value.noConn = flight.Failed, err, noConn

@@ -47,7 +47,7 @@ func queryNamesOf(buf *buffer, t *sqltext.Text, scope []byte, args Args) (q quer
 	prefix := binary.LittleEndian.AppendUint64(buf.b[:0], t.LooseSum())
 	prefix = append(binary.AppendUvarint(prefix, uint64(len(scope))), scope...)
 	q.statement = cache.NameOf(prefix)
-	q.unnamed = q.statement + 2
+	q.unnamed = q.statement + 2 // any other Name will do; an odd one would be a tag's
 	var ok bool
 	if buf.b, ok = argkey.AppendLoose(prefix, args); ok {
 		q.call = cache.NameOf(append(buf.b, 0))
@@ -124,8 +124,8 @@ func (e *Engine[R]) RolledBack() { e.cache.ForgetAll() }
 // changed a pooled connection, or such a connection has closed. Global statements are the same in every session.
 func (e *Engine[R]) SessionChanged() { e.sessionChanged.Raise(e.clock.Tick()) }
 
-// seen says which kinds of call there have been, so that Forget can warn of a scope that is likely to be missing.
-type seen struct{ scoped, unscoped atomic.Bool }
+// seen says which kinds of call there have been. By it Forget warns of a scope that is likely to be missing.
+type seen struct{ scoped, unscoped, taggedWrite atomic.Bool }
 
 func (s *seen) note(sc *scope, t *sqltext.Text) {
 	kind := &s.scoped

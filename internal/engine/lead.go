@@ -16,7 +16,7 @@ func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
 		// A flight of its own would cost each read a BEGIN, the setup and a COMMIT. And with a connection in hand, a
 		// statement that is quicker than beginning again is not worth waiting for.
 		reopening := c.Tx.conn.Reopening()
-		if c.restarted && reopening == 0 {
+		if c.restarted && !c.Tx.connected() {
 			return nil
 		}
 		return c.flights.Lead(c.key, w, 0 < pace.last() && pace.last() < reopening)
@@ -36,7 +36,7 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *
 	x.watch.Lend(&w.Values)
 	out := &x.outcome
 	a.Outcome, a.Started, a.Waiters = out, true, 1
-	oldConn := c.Tx != nil && c.Tx.conn.Reopening() > 0
+	oldConn := c.Tx != nil && c.Tx.connected()
 	ctx := x.limit(caller)
 
 	returned := false
@@ -59,17 +59,17 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *
 	returned = true
 
 	switch a.End = out.End; {
-	case x.timeout != nil && !x.timeout.Stop() && out.End != flight.Complete:
+	case x.timeout != nil && !x.timeout.Stop() && out.End != flight.Complete: // the timer has landed the flight
 		if a.End = flight.TimedOut; out.End == flight.Streamed {
 			x.backend.Discard(c.Query.AfterClose(out.Value.stream, func() {}))
 		}
 		if ownRows {
 			f.Finish()
 		}
-	case ownRows:
+	case ownRows: // the flight ends when they close
 		a.Taken = x.rowsClosed
 		return a
-	case out.End == flight.Failed && ended(caller):
+	case out.End == flight.Failed && ended(caller): // the error is this caller's alone
 		a.End = flight.Left
 		f.Land(flight.Outcome[product[R]]{End: flight.Void})
 	case out.End == flight.Failed && oldConn && outage.Is(out.Err):

@@ -46,6 +46,9 @@ func sized(full, small int) int {
 
 // sleep is time.Sleep that ends with ctx.
 func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 { // under synctest, timers that are due at once can crash the race detector
+		return ctx.Err()
+	}
 	t := time.NewTimer(d)
 	defer t.Stop()
 	select {

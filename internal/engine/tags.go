@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -41,8 +43,12 @@ func WithTags(ctx context.Context, tags []string) context.Context {
 	return m
 }
 
-// tagsOf returns the tags of a statement and of its context, or says why they cannot be had.
-func tagsOf(m *marks, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
+// tagsOf returns the tags of a statement, of its context and of its transaction's, or says why they cannot be had.
+// tx may be nil.
+func tagsOf(m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
+	if tx != nil && tx.labels != m && (tx.labels.badTags != "" || !cache.Covers(m.tags, tx.labels.tags)) {
+		m = &labels{tags: slices.Concat(m.tags, tx.labels.tags), badTags: cmp.Or(m.badTags, tx.labels.badTags)}
+	}
 	templates := t.Marker.Tags
 	switch {
 	case m.badTags != "":
@@ -53,6 +59,9 @@ func tagsOf(m *marks, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
 		return m.tags, ""
 	case len(m.tags)+len(templates) > maxTags:
 		return nil, tooManyTags
+	}
+	for len(args) > 0 && argkey.IsOption(args[0].Value) {
+		args = args[1:]
 	}
 	tags := append(make([]cache.Name, 0, len(m.tags)+len(templates)), m.tags...)
 	for _, template := range templates {
@@ -92,14 +101,28 @@ func expand(dst []byte, template string, args Args) (_ []byte, bad string) {
 }
 
 // TagWrite adds to pending what a write has to forget once it has committed: its tags or, if those cannot be had,
-// everything.
-func (e *Engine[R]) TagWrite(ctx context.Context, t *sqltext.Text, args Args, pending *cache.Set) {
-	tags, bad := tagsOf(marksOf(ctx), t, args)
-	if bad != "" {
+// everything. tx is nil outside a transaction.
+func (e *Engine[R]) TagWrite(ctx context.Context, tx *Tx, t *sqltext.Text, args Args, pending *cache.Set) {
+	tags, bad := tagsOf(marksOf(ctx).labels, tx, t, args)
+	switch {
+	case bad != "":
 		e.Warnings.forgotAll(t, bad)
 		tags = []cache.Name{cache.Everything}
+	case t.Has(sqltext.SessionCommitPrepared) && e.seen.taggedWrite.Load(): // its writes' tags are not known here
+		tags = []cache.Name{cache.Everything}
 	}
-	pending.Add(tags...)
+	if pending.Add(tags...); len(tags) > 0 && !e.seen.taggedWrite.Load() {
+		e.seen.taggedWrite.Store(true)
+	}
+}
+
+// MayHaveCommitted follows a write outside a transaction whose rows are still open. Its caller may read again before
+// closing them. Committed must still follow, and tells the fleet.
+func (e *Engine[R]) MayHaveCommitted(pending *cache.Set) {
+	e.Writes.Note()
+	if names := pending.Names(); len(names) > 0 {
+		e.cache.Forget(names...)
+	}
 }
 
 // Committed forgets what TagWrite has added to pending, and empties that. err is the error of the write or the commit,

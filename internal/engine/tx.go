@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"encoding/binary"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -16,12 +17,17 @@ import (
 // until a transaction writes or locks, its reads are ordinary reads under the settings of its setup.
 //
 // The front end holds BEGIN and the setup back for as long as [Tx.Held] is true, and sends them before any statement
-// that does go to the server. A Tx is used by one goroutine at a time.
+// that does go to the server. A Tx is used by one goroutine at a time. Its states are:
+//
+//	held     it has only been set up and read in. It may have a connection, and can give that up
+//	real     it is the bare driver's, for good; why says how that came
+//	aborted  it is real, and something has failed that the server may not know of
 type Tx struct {
-	ctx   context.Context // that it began with
-	conn  TxConn
-	setup []byte // encoded, for the key
-	real  Cause  // why none of its reads is shared any more
+	ctx    context.Context // that it began with
+	labels *labels         // of ctx
+	conn   TxConn
+	setup  []byte // encoded, for the key
+	why    Cause
 
 	held      bool
 	hasSetup  bool
@@ -67,28 +73,30 @@ const (
 
 // BeginTx readies tx for a transaction that begins now.
 func (e *Engine[R]) BeginTx(ctx context.Context, tx *Tx, conn TxConn, level Isolation, readOnly bool) {
-	*tx = Tx{ctx: ctx, conn: conn, byDefault: level == DefaultIsolation}
-	mode := e.Mode()
+	mode, marks := e.Mode(), marksOf(ctx)
+	*tx = Tx{ctx: ctx, labels: marks.labels, conn: conn, byDefault: level == DefaultIsolation}
 	altered, _ := e.backend.Altered()
 	switch {
-	case !e.cfg.Postgres || mode == ModeOff || marksOf(ctx).bypass:
-		tx.real = CauseMode
-	case level == OtherIsolation:
-		tx.real = CauseIsolation
+	case !e.cfg.Postgres || mode == ModeOff || marks.bypass:
+		tx.why = CauseMode
+	case level == OtherIsolation || tx.byDefault && e.defaultIsStricter(ctx):
+		tx.why = CauseIsolation
 	case altered && tx.byDefault || e.backend.InTransaction():
-		tx.real = CauseSession // the level may then differ from one connection to the next
+		tx.why = CauseSession // the level may then differ from one connection to the next
 	case !e.cfg.ShareInTx && mode != ModeObserve:
-		tx.real = CauseNotEnabled
+		tx.why = CauseNotEnabled
 	default:
 		tx.held = mode != ModeObserve
 	}
-	if readOnly && tx.real == "" {
+	if readOnly && tx.why == "" {
 		tx.setup = []byte{'r'}
 	}
 }
 
 // Held reports whether the transaction has so far only been set up and read in, and so can do without a connection.
 func (tx *Tx) Held() bool { return tx.held }
+
+func (tx *Tx) connected() bool { return tx.conn.Reopening() > 0 }
 
 // Aborted reports whether a read has failed elsewhere than on the transaction's own connection. The front end must
 // then send [AbortSQL] after BEGIN, so that the server answers all that follows as it would have.
@@ -99,14 +107,14 @@ const AbortSQL = "SELECT 'sqlcollapse: a shared read of this transaction has fai
 
 // MakeReal ends sharing for good. It comes before any statement that is neither setup nor given to [Engine.Do].
 func (tx *Tx) MakeReal(why Cause) {
-	if tx.held = false; tx.real == "" {
-		tx.real = why
+	if tx.held = false; tx.why == "" {
+		tx.why = why
 	}
 }
 
 // Fail follows an error of a read, or of its rows.
 func (tx *Tx) Fail() {
-	tx.aborted = tx.aborted || tx.held && tx.conn.Reopening() == 0
+	tx.aborted = tx.aborted || tx.held && !tx.connected()
 	tx.MakeReal(CauseFailure)
 }
 
@@ -116,9 +124,18 @@ func (tx *Tx) Abort() {
 	tx.MakeReal(CauseFailure)
 }
 
+// resume undoes a failure that the application is not told of, in a transaction that was held until then.
+func (tx *Tx) resume() {
+	tx.conn.GiveUp()
+	tx.held, tx.aborted, tx.why = true, false, ""
+}
+
 // AddSetup makes a statement for which [IsSetup] is true part of the key of the reads that follow.
-func (tx *Tx) AddSetup(t *sqltext.Text, args Args) {
-	if tx.real != "" {
+func (tx *Tx) AddSetup(ctx context.Context, t *sqltext.Text, args Args) {
+	if marksOf(ctx).bypass {
+		tx.MakeReal(CauseMode)
+	}
+	if tx.why != "" {
 		return
 	}
 	sum := t.Sum()
@@ -151,9 +168,9 @@ func IsSetup(t *sqltext.Text, args Args) bool {
 // txObstacle returns what keeps a read that could otherwise be shared in its transaction.
 func (c *call[R]) txObstacle() Cause {
 	tx := c.Tx
-	switch tx.held = tx.held && c.Mark.mode != ModeObserve; {
-	case tx.real != "":
-		return tx.real
+	switch {
+	case tx.why != "":
+		return tx.why
 	case !tx.held && c.Mark.mode != ModeObserve:
 		return CauseMode
 	case c.Text.ReadsTxState || slices.ContainsFunc(c.Args, namesTheClock):
@@ -164,7 +181,10 @@ func (c *call[R]) txObstacle() Cause {
 
 // namesTheClock reports whether PostgreSQL would take an argument for a time that goes by the transaction's start.
 func namesTheClock(arg driver.NamedValue) bool {
-	s, _ := arg.Value.(string)
+	s, plain := arg.Value.(string)
+	if kind := reflect.ValueOf(arg.Value).Kind(); !plain && (kind == reflect.String || kind == reflect.Pointer || kind == reflect.Struct) {
+		s, _ = argkey.Text(arg.Value)
+	}
 	s, _, _ = strings.Cut(strings.TrimSpace(s), " ")
 	return len(s) <= len("yesterday") && slices.Contains([]string{"now", "today", "tomorrow", "yesterday"}, strings.ToLower(s))
 }
@@ -180,7 +200,7 @@ func (c *call[R]) leaveTx(err error) {
 	case err == nil && c.event.Err == nil:
 	case c.event.Outcome != OutcomeCached && c.event.Outcome != OutcomeStale:
 		c.Tx.Fail()
-	case c.Tx.held:
-		c.Tx.conn.GiveUp() // the caller got a kept result in place of the error, so its transaction goes on
+	default:
+		c.Tx.resume() // the caller got a kept result in place of the error
 	}
 }

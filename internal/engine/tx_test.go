@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
@@ -154,5 +155,57 @@ func TestWaitForAConnectionEndsWithTheTransaction(t *testing.T) {
 		cancel()
 		write.fails(context.Canceled)
 		r.check(holder.Rollback())
+	})
+}
+
+func TestKeptResultsOutlastTheAnswerOnIsolation(t *testing.T) {
+	run(t, sharingInTx, func(r *rig) {
+		ctx := allow(sc.MaxAge(time.Hour))
+		r.readOnce(ctx, "1", query).gets(1)
+		pass(2 * time.Minute)
+		r.fake.OnBegin = func(context.Context, *fakedb.Conn, driver.TxOptions) error { return shutdown }
+		begins := r.fake.Counts().Begins
+		for range 3 {
+			r.readOnce(ctx, "1", query).gets(1)
+		}
+		equal(r, "transactions that asked again", r.fake.Counts().Begins-begins, 1)
+	})
+}
+
+func TestSetupUnderBypassIsNotHeldBack(t *testing.T) {
+	run(t, sharingInTx, func(r *rig) {
+		tx := r.tenantTx(bg, "1")
+		_, err := tx.ExecContext(sc.Bypass(bg), setLocal+"2")
+		r.check(err)
+		equal(r, "statements sent", r.fake.Counts().Execs, 2)
+		r.check(tx.Commit())
+	})
+}
+
+func TestEveryFormOfNowMakesTheTransactionReal(t *testing.T) {
+	type word string
+	now := "now"
+	for _, arg := range []any{now, &now, word("Today"), sql.NullString{String: now, Valid: true}} {
+		run(t, sharingInTx, func(r *rig) {
+			tx := r.tenantTx(bg, "1")
+			r.begin(allow(), func(ctx context.Context) (*sql.Rows, error) {
+				return tx.QueryContext(ctx, query, arg)
+			}).wait().because(sc.ReasonPinned)
+			r.check(tx.Commit())
+		})
+	}
+}
+
+func TestReadHasTheTagsOfItsTransaction(t *testing.T) {
+	run(t, sharingInTx, func(r *rig) {
+		read := func() *call {
+			tx := r.tenantTx(sc.WithTags(bg, "list"), "1")
+			defer func() { r.check(tx.Commit()) }()
+			return r.askIn(keeping(), tx, query).wait()
+		}
+		read().gets(1)
+		read().gets(1)
+		r.check(r.ForgetTags(bg, "LIST"))
+		read().gets(2)
 	})
 }

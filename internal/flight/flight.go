@@ -86,7 +86,8 @@ func (f *Flight[T]) Connecting(idle bool) {
 	f.update(func(now time.Duration) { f.state, f.placedAt, f.unproven = connecting, now, idle })
 }
 
-// Sending must be called just before the query leaves. It returns an instant before which it did not.
+// Sending must be called just before the query leaves. It returns an instant before which it did not, and which
+// is later than that of every call which has begun.
 func (f *Flight[T]) Sending() clock.Instant {
 	q := f.queue
 	q.shard.mu.Lock()

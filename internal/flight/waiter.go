@@ -91,8 +91,8 @@ func (g *Group[T]) Join(ctx context.Context, key Key, w *Waiter, newWork func() 
 	}
 	if ctx.Done() == nil && g.cfg.MaxWait == 0 {
 		<-f.done
-	} else if end, silent := f.wait(ctx, w, f == own); end != Void {
-		return Answer[T]{End: end, Silent: silent}
+	} else if why, left := f.wait(ctx, w, f == own); left {
+		return why
 	}
 	return f.answer(ctx, w, own)
 }
@@ -140,8 +140,8 @@ func (f *Flight[T]) addLocked(w *Waiter) {
 	}
 }
 
-// wait returns Void once f has ended, or else why w left it.
-func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool) (_ End, silent bool) {
+// wait returns once f has ended, or w has left it.
+func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool) (why Answer[T], left bool) {
 	g := f.queue.group
 	since := g.clock.Elapsed()
 	var late <-chan time.Time
@@ -153,17 +153,17 @@ func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool) (_ End, s
 	for gone := ctx.Done(); ; {
 		select {
 		case <-f.done:
-			return Void, false
+			return why, false
 		case <-gone:
 			silent := ctx.Err() == context.DeadlineExceeded && f.doubt(since)
 			if f.leave(w, false) {
-				return Left, silent
+				return Answer[T]{End: Left, Silent: silent}, true
 			}
 			gone = nil
 		case <-late:
 			// MaxWait is for others' flights. A starter waits for those only while its own is queued.
 			if f.leave(w, starter) {
-				return Late, false
+				return Answer[T]{End: Late}, true
 			}
 			late = nil
 		}

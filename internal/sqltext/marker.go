@@ -39,7 +39,7 @@ var noMarker = Marker{MaxAge: notGiven, StaleWhileRevalidate: notGiven, StaleIfE
 // parseMarker returns noMarker if the comment is not one.
 func parseMarker(comment string) Marker {
 	m := noMarker
-	s := commentBody(comment)
+	s := strings.TrimLeft(commentBody(comment), "* \t\r\n") // each line of a block may begin with a star
 	if !equalFold(s[:skip(s, 0, wordByte)], markerName) {
 		return m
 	}
@@ -61,6 +61,7 @@ func parseMarker(comment string) Marker {
 func (m *Marker) addWord(word string) (ok bool) {
 	name, value, _ := strings.Cut(word, "=")
 	switch {
+	case word == "*":
 	case equalFold(word, "off"):
 		m.Off = true
 	case equalFold(word, "strict"):
@@ -85,7 +86,12 @@ func (m *Marker) addWord(word string) (ok bool) {
 	return true
 }
 
+// isTagTemplate refuses what was likely meant as a list, as quotes or as another kind of placeholder. Taken as it
+// stands, such a tag would match no other.
 func isTagTemplate(s string) bool {
+	if strings.ContainsAny(s, ",;'\"`?@(){}") {
+		return false
+	}
 	for i := range len(s) {
 		if s[i] == '$' && argNumber(s[i+1:skip(s, i+1, digitByte)]) == 0 {
 			return false

@@ -18,7 +18,14 @@ const (
 	SessionAutoCommit               // SET autocommit = 1
 	SessionSet                      // with the setting, for longer than the transaction
 	SessionReset                    // with the setting, "all" for RESET ALL, or "*" for DISCARD ALL
+
+	SessionCommitPrepared // of a transaction that may have run on another connection
 )
+
+// Has reports whether the text has a step of one of the kinds.
+func (t *Text) Has(kinds ...SessionKind) bool {
+	return slices.ContainsFunc(t.Session, func(s SessionStep) bool { return slices.Contains(kinds, s.Kind) })
+}
 
 // A SessionStep is one change to a connection.
 type SessionStep struct {
@@ -146,6 +153,9 @@ func (p *sessionParser) statement() {
 			p.finish(SessionCommit)
 		}
 	case "commit":
+		if p.sees("prepared") {
+			p.add(SessionCommitPrepared, "")
+		}
 		p.finish(SessionCommit)
 	case "rollback", "abort":
 		p.finish(SessionRollback)

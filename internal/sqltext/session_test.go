@@ -6,7 +6,7 @@ import (
 )
 
 func describeSteps(steps []SessionStep) string {
-	kinds := []string{"", "begin", "commit", "rollback", "savepoint:", "release:", "manual", "auto", "set:", "reset:"}
+	kinds := []string{"", "begin", "commit", "rollback", "savepoint:", "release:", "manual", "auto", "set:", "reset:", "prepared"}
 	var words []string
 	for _, s := range steps {
 		words = append(words, kinds[s.Kind]+s.Name)
@@ -36,7 +36,7 @@ func TestSessionSteps(t *testing.T) {
 			"SET search_path TO a, b, 'c'":            "set:search_path",
 			"SET SESSION App.Tenant = 1":              "set:app.tenant",
 
-			"ROLLBACK TO a; ROLLBACK TRANSACTION TO SAVEPOINT a; COMMIT PREPARED 'a'": "",
+			"ROLLBACK TO a; ROLLBACK TRANSACTION TO SAVEPOINT a; COMMIT PREPARED 'a'": "prepared",
 			"SET TRANSACTION READ ONLY; SET CONSTRAINTS ALL DEFERRED; START REPLICA":  "",
 			"UPDATE t SET a = '; BEGIN' /* ; BEGIN */; DISCARD PLANS":                 "",
 			"CREATE TABLE event (begin date); BEGIN":                                  "begin",

@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"time"
 
 	_ "github.com/go-sql-driver/mysql"
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
 
 	"github.com/sqlcollapse/sqlcollapse"
@@ -64,7 +64,7 @@ func (s *shop) begin(ctx context.Context) *sql.Tx {
 	return tx
 }
 
-func TestReviewTaggedWrites(t *testing.T) {
+func TestEveryTaggedWriteEvicts(t *testing.T) {
 	const (
 		raise  = "UPDATE prices SET cents = cents + 1 WHERE id = $1"
 		tagged = "/* sqlcollapse tag=price:$1 */ " + raise
@@ -108,7 +108,6 @@ func TestReviewTaggedWrites(t *testing.T) {
 			rig.Must(s, err)
 			defer rows.Close()
 			rows.Next()
-			time.Sleep(50 * time.Millisecond)
 			s.wantFresh()
 		}},
 		{"typed BEGIN", all, func(s *shop) {
@@ -151,6 +150,16 @@ func TestReviewTaggedWrites(t *testing.T) {
 			s.exec(c, tagged, 7)
 			s.price(s.ctx)
 			s.exec(c, "SET autocommit = 1")
+		}},
+		{"RawConn", "pgx", func(s *shop) {
+			c, ctx := s.conn(), sqlcollapse.WithTags(s.ctx, "price:7")
+			rig.Must(s, c.Raw(func(conn any) error {
+				raw, err := sqlcollapse.RawConn(ctx, conn)
+				rig.Must(s, err)
+				_, err = raw.(*stdlib.Conn).Conn().Exec(ctx, raise, 7)
+				return err
+			}))
+			rig.Must(s, c.Close())
 		}},
 		{"UUID in capitals", pg, func(s *shop) {
 			id := uuid.New()

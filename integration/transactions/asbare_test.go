@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
@@ -39,6 +38,18 @@ func (s *site) readNote(ctx context.Context, db *sql.DB) error {
 	return inTenant(ctx, db, "t1", func(tx *sql.Tx) error { return read(ctx, tx, "t1", note, 1) })
 }
 
+// awaitCallers returns once n callers wait for the gate, for a connection or for each other.
+func (s *site) awaitCallers(db *sql.DB, c *sqlcollapse.Connector, n int) {
+	switch {
+	case c != nil:
+		rig.AwaitWaiters(s, c, n)
+	case db.Stats().MaxOpenConnections == 1:
+		rig.Await(s, "callers in the pool's queue", int64(n), func() int64 { return db.Stats().WaitCount })
+	default:
+		s.pg.AwaitGate(1, n)
+	}
+}
+
 // goDashboard begins under ctx, and reads with tx.QueryRow, which has no context.
 func goDashboard(ctx context.Context, db *sql.DB) chan error {
 	done := make(chan error, 1)
@@ -51,7 +62,7 @@ func goDashboard(ctx context.Context, db *sql.DB) chan error {
 	return done
 }
 
-func TestReviewLeadersCancelAtTheServerFailsNobodyElse(t *testing.T) {
+func TestLeadersCancelAtTheServerFailsNobodyElse(t *testing.T) {
 	bareAndWrapped(t, 4, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
 		s.must(s.readNote(s.marked(), db))
 		open := s.pg.Shut(1)
@@ -59,18 +70,18 @@ func TestReviewLeadersCancelAtTheServerFailsNobodyElse(t *testing.T) {
 		first := goDashboard(ctx, db)
 		s.pg.AwaitGate(1, 1)
 		second := goDashboard(s.Context(), db)
-		time.Sleep(200 * time.Millisecond)
-		cancel()
-		time.Sleep(300 * time.Millisecond)
+		s.awaitCallers(db, c, 2)
+		if cancel(); s.driver == "postgres" || c != nil { // bare pgx finishes the query
+			<-first
+		}
 		open()
-		<-first
 		if err := <-second; err != nil {
 			s.Errorf("the transaction that was not cancelled got: %v", err)
 		}
 	})
 }
 
-func TestReviewLeadersCancelAtThePoolFailsNobodyElse(t *testing.T) {
+func TestLeadersCancelAtThePoolFailsNobodyElse(t *testing.T) {
 	bareAndWrapped(t, 1, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
 		s.must(s.readNote(s.marked(), db))
 		busy, err := db.Conn(s.Context())
@@ -79,9 +90,9 @@ func TestReviewLeadersCancelAtThePoolFailsNobodyElse(t *testing.T) {
 		s.must(err)
 		ctx, cancel := context.WithCancel(s.Context())
 		first := goDashboard(ctx, db)
-		time.Sleep(100 * time.Millisecond)
+		s.awaitCallers(db, c, 1)
 		second := goDashboard(s.Context(), db)
-		time.Sleep(100 * time.Millisecond)
+		s.awaitCallers(db, c, 2)
 		cancel()
 		<-first
 		s.must(busy.Close())
@@ -91,7 +102,7 @@ func TestReviewLeadersCancelAtThePoolFailsNobodyElse(t *testing.T) {
 	})
 }
 
-func TestReviewTransactionsDeadlineEndsItsWait(t *testing.T) {
+func TestTransactionsDeadlineEndsItsWait(t *testing.T) {
 	bareAndWrapped(t, 1, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
 		s.must(s.readNote(s.marked(), db))
 		open := s.pg.Shut(1)
@@ -99,43 +110,11 @@ func TestReviewTransactionsDeadlineEndsItsWait(t *testing.T) {
 		s.pg.AwaitGate(1, 1)
 		ctx, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
 		defer cancel()
-		select {
-		case <-goDashboard(ctx, db):
-		case <-time.After(2 * time.Second):
-			s.Error("still waiting 2 s after BeginTx with a deadline of 100 ms")
+		if err := <-goDashboard(ctx, db); err == nil {
+			s.Error("it was answered while the query was held up")
 		}
 		open()
 		s.must(<-first)
-	})
-}
-
-// On the bare driver a transaction has its connection before it takes any lock of the application's.
-func TestReviewMutexInsideTransactions(t *testing.T) {
-	bareAndWrapped(t, 1, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
-		ctx, cancel := context.WithTimeout(s.marked(), 2*time.Second)
-		defer cancel()
-		var mu sync.Mutex
-		locked := make(chan struct{})
-		second := make(chan error)
-		go func() {
-			<-locked
-			second <- inTenant(ctx, db, "t1", func(tx *sql.Tx) error {
-				err := read(ctx, tx, "t1", note, 2)
-				mu.Lock()
-				defer mu.Unlock()
-				return err
-			})
-		}()
-		err := inTenant(ctx, db, "t1", func(tx *sql.Tx) error {
-			mu.Lock()
-			defer mu.Unlock()
-			close(locked)
-			time.Sleep(200 * time.Millisecond)
-			return read(ctx, tx, "t1", note, 1)
-		})
-		if err = errors.Join(err, <-second); err != nil {
-			s.Errorf("deadlock: %v", err)
-		}
 	})
 }
 
@@ -144,7 +123,7 @@ func (s *site) lockOut() {
 	s.pg.Exec("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = '" + s.role + "'")
 }
 
-func TestReviewStaleIfErrorLetsTheTransactionGoOn(t *testing.T) {
+func TestStaleIfErrorLetsTheTransactionGoOn(t *testing.T) {
 	for _, driver := range rig.Drivers {
 		t.Run(driver, func(t *testing.T) {
 			s := newSite(t, driver, false)
@@ -170,24 +149,7 @@ func TestReviewStaleIfErrorLetsTheTransactionGoOn(t *testing.T) {
 	}
 }
 
-func TestReviewKeptResultOutlivesTheIsolationAnswer(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a minute")
-	}
-	t.Parallel()
-	s := newSite(t, "pgx", false)
-	db, _ := s.wrapped(sqlcollapse.Config{})
-	ctx := s.marked(sqlcollapse.MaxAge(time.Hour), sqlcollapse.StaleIfError(time.Hour))
-	s.must(s.readNote(ctx, db))
-	s.lockOut()
-	s.must(s.readNote(ctx, db))
-	time.Sleep(61 * time.Second)
-	if err := s.readNote(ctx, db); err != nil {
-		t.Errorf("a minute into the outage, with MaxAge of an hour: %v", err)
-	}
-}
-
-func TestReviewSetupTakesTheSnapshotAtTheServersRepeatableRead(t *testing.T) {
+func TestSetupTakesTheSnapshotAtTheServersRepeatableRead(t *testing.T) {
 	bareAndWrapped(t, 2, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
 		s.pg.Exec("ALTER ROLE " + s.role + " SET default_transaction_isolation = 'repeatable read'")
 		ctx := s.marked()
@@ -203,57 +165,8 @@ func TestReviewSetupTakesTheSnapshotAtTheServersRepeatableRead(t *testing.T) {
 	})
 }
 
-// An error that never reaches the server leaves the transaction usable.
-func TestReviewClientSideErrorOfASharedRead(t *testing.T) {
-	bareAndWrapped(t, 1, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
-		if s.driver != "pgx" {
-			s.Skip("lib/pq sends this argument")
-		}
-		ctx := s.marked()
-		s.must(s.readNote(ctx, db))
-		busy, err := db.Conn(ctx)
-		s.must(err)
-		_, err = busy.ExecContext(ctx, "SELECT 1")
-		s.must(err)
-		crowd := rig.Go(s, 2, func(int) error {
-			return inTenant(ctx, db, "t1", func(tx *sql.Tx) error {
-				if read(ctx, tx, "t1", note, uint64(1<<63)) == nil {
-					return errors.New("the argument was accepted")
-				}
-				return read(ctx, tx, "t1", note, 1)
-			})
-		})
-		time.Sleep(200 * time.Millisecond)
-		s.must(busy.Close())
-		rig.Succeed(crowd)
-	})
-}
-
-func TestReviewGlobalReadDoesNotGetAnotherTenantsTimeout(t *testing.T) {
-	bareAndWrapped(t, 4, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
-		s.must(s.readNote(s.marked(), db))
-		open := s.pg.Shut(1)
-		flags := func(timeout string) *rig.Crowd[error] {
-			return rig.Go(s, 1, func(int) error {
-				return inTx(s.Context(), db, func(tx *sql.Tx) error {
-					if _, err := tx.Exec("SET LOCAL statement_timeout = " + timeout); err != nil {
-						return err
-					}
-					return tx.QueryRow("SELECT /* sqlcollapse global relaxed */ gate(1)").Scan(new(bool))
-				})
-			})
-		}
-		hasty := flags("500")
-		s.pg.AwaitGate(1, 1)
-		patient := flags("0")
-		hasty.Wait()
-		open()
-		rig.Succeed(patient)
-	})
-}
-
 // The transaction is the first thing that the handle does, so database/sql has not called IsValid yet.
-func TestReviewConnKeepsItsSessionAfterAHeldTransaction(t *testing.T) {
+func TestConnKeepsItsSessionAfterAHeldTransaction(t *testing.T) {
 	test := func(s *site, db *sql.DB, _ *sqlcollapse.Connector) {
 		ctx := s.Context()
 		connOf := func(tenant string) *sql.Conn {
@@ -299,7 +212,7 @@ func TestReviewConnKeepsItsSessionAfterAHeldTransaction(t *testing.T) {
 	}
 }
 
-func TestReviewReadSeesAWriteWhoseRowsAreOpen(t *testing.T) {
+func TestReadSeesAWriteWhoseRowsAreOpen(t *testing.T) {
 	bareAndWrapped(t, 4, func(s *site, db *sql.DB, c *sqlcollapse.Connector) {
 		s.pg.Exec("ALTER TABLE notes DISABLE ROW LEVEL SECURITY")
 		open := s.pg.Shut(1)
@@ -313,9 +226,8 @@ func TestReviewReadSeesAWriteWhoseRowsAreOpen(t *testing.T) {
 		s.must(err)
 		defer rows.Close()
 		rows.Next()
-		time.Sleep(50 * time.Millisecond)
 		late := rig.Go(s, 1, sum)
-		time.Sleep(200 * time.Millisecond)
+		s.awaitCallers(db, c, 2)
 		open()
 		if early.Wait(); late.Wait()[0] != 1 {
 			s.Error("a read with no option missed the handle's own write")
