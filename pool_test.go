@@ -115,6 +115,9 @@ func TestPoolOfOneKeepsItsConnection(t *testing.T) {
 func TestLastConnectionStaysUntilItIsReplaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := setup{}.open(t, sqlcollapse.Config{Dialect: sqlcollapse.DialectSQLite})
+		if _, err := r.DB.Exec("CREATE TABLE t (n int)"); err != nil {
+			t.Fatal(err)
+		}
 		r.fake.OnClose = func(*fakedb.Conn) error {
 			wantEqual(t, "another connection is open", r.fake.Counts().Open > 0, true)
 			return nil

@@ -28,7 +28,7 @@ func TestLoad(t *testing.T) {
 		t.Fatal(err)
 	}
 	run := func(t *testing.T, o options, variants ...variant) []measurement {
-		o.rate, o.seed = 100, 1
+		o.rate, o.seed = 100, 267 // this seed reads some issues before and after a write, within 3 s
 		m, err := measure(t.Context(), s, o, &progress{w: io.Discard}, variants...)
 		if err != nil {
 			t.Fatal(err)
@@ -48,7 +48,7 @@ func TestLoad(t *testing.T) {
 		})
 	}
 	t.Run("a missing tag is noticed", func(t *testing.T) {
-		if v := run(t, options{dropTag: "user", length: 4 * time.Second}, wrapped)[0].Verdict; v.Stale == 0 || v.Foreign > 0 {
+		if v := run(t, options{dropTag: "issue", length: 3 * time.Second}, wrapped)[0].Verdict; v.Stale == 0 || v.Foreign > 0 {
 			t.Errorf("%+v", v)
 		}
 	})
