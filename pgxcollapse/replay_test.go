@@ -338,7 +338,7 @@ func TestReadersCannotDisturbEachOther(t *testing.T) {
 	d.exec(t, userTypes)
 	p, open := wrap(t, bare(t, d.dsn, 1, withTypes), sqlcollapse.Config{}), d.shut(t)
 	const query = `/* sqlcollapse */ SELECT 'abc'::bytea AS b, m, ARRAY[m], ROW(1, m)::pair, '{"a": 1}'::jsonb
-		FROM (VALUES ('sad'::mood), ('glad')) v (m) WHERE counted() AND gate(1)`
+		FROM (VALUES ('sad'::mood), ('glad')) v (m) WHERE (SELECT counted() AND gate(1))`
 	var readers sync.WaitGroup
 	for range 1000 {
 		readers.Go(func() {
