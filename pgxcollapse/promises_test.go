@@ -235,18 +235,19 @@ var promises = map[string]func(t trial){
 	},
 	"observing counts twins and finds rows that differ": func(t trial) {
 		f := t.open(sqlcollapse.Config{Mode: sqlcollapse.ModeObserve})
-		for i, query := range []string{nameOf, "SELECT backend()::text WHERE counted() AND gate(1)"} {
-			args := []any{1}[i:]
-			f.read(t.ctx, query, args...)
-			open := t.shut(t.T)
-			a, b := start(func() string { return f.read(t.ctx, query, args...) }), start(func() string { return f.read(t.ctx, query, args...) })
-			t.awaitGate(t.T, 2)
-			open()
-			a()
-			b()
-			want(t.T, "shareable", f.Stats().Shareable, int64(i+1))
-			want(t.T, "diverged", f.Stats().Diverged, int64(i))
-		}
+		read := func() string { return f.read(t.ctx, nameOf, 1) }
+		read()
+		open := t.shut(t.T)
+		a, b := start(read), start(read)
+		t.awaitGate(t.T, 2)
+		open()
+		t.want(a()+b(), "annann")
+		want(t.T, "shareable", f.Stats().Shareable, 1)
+		want(t.T, "diverged", f.Stats().Diverged, 0)
+		await(t.T, "rows that go back and forth have diverged", true, func() bool {
+			f.read(t.ctx, "SELECT (last_value % 2)::text FROM executions WHERE (SELECT counted())")
+			return f.Stats().Diverged > 0
+		})
 	},
 	"a SET ends the results from before it": func(t trial) {
 		f := t.open(sqlcollapse.Config{})

@@ -130,7 +130,7 @@ func transcript(rows pgx.Rows, err error) string {
 		return b.String()
 	}
 	for rows.Next() {
-		fmt.Fprintf(&b, "%v %#v", rows.FieldDescriptions(), rows.RawValues())
+		fmt.Fprintf(&b, "%v %#v", rows.FieldDescriptions(), append([][]byte{}, rows.RawValues()...))
 		values, err := rows.Values()
 		for _, v := range values {
 			fmt.Fprint(&b, " ", show(v))
@@ -233,7 +233,8 @@ func TestReplayAsPgxpool(t *testing.T) {
 	}
 	builtIn := pgtype.NewMap()
 	for oid := range uint32(10000) {
-		if typ, ok := builtIn.TypeForOID(oid); ok && !seen[oid] && oid != pgtype.UnknownOID {
+		if typ, ok := builtIn.TypeForOID(oid); ok && !seen[oid] && oid != pgtype.UnknownOID &&
+			d.count(t, fmt.Sprint("SELECT count(*) FROM pg_type WHERE oid = ", oid)) > 0 { // pgx may be newer than the server
 			t.Errorf("no sample of type %s", typ.Name)
 		}
 	}

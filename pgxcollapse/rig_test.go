@@ -28,7 +28,6 @@ CREATE SEQUENCE executions;
 CREATE FUNCTION counted() RETURNS bool LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('executions'); RETURN true; END $$;
 CREATE FUNCTION gate(id int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(id); RETURN true; END $$;
 CREATE FUNCTION tenant() RETURNS text LANGUAGE sql AS $$ SELECT coalesce(current_setting('app.tenant', true), '') $$;
-CREATE FUNCTION backend() RETURNS int LANGUAGE sql AS $$ SELECT pg_backend_pid() $$;
 CREATE UNLOGGED TABLE users (id int PRIMARY KEY, name text)`
 
 const (
@@ -133,7 +132,7 @@ func bare(t *testing.T, dsn string, conns int32, tweaks ...tweak) *pgxpool.Pool 
 }
 
 func vouch(cfg sqlcollapse.Config) sqlcollapse.Config {
-	cfg.ReadOnlyFuncs, cfg.Logger = []string{"counted", "gate", "tenant", "backend"}, slog.New(slog.DiscardHandler)
+	cfg.ReadOnlyFuncs, cfg.Logger = []string{"counted", "gate", "tenant"}, slog.New(slog.DiscardHandler)
 	return cfg
 }
 
