@@ -15,31 +15,37 @@ type batch struct {
 	ctx    context.Context
 	writer *writer
 	texts  []*sqltext.Text // of its writes
+	conn   conn            // to give back; none in a transaction
 	tx     pgx.Tx          // that it began, or nil
 	closed bool
 }
 
-func (w *writer) sendBatch(ctx context.Context, to sender, queued *pgx.Batch) pgx.BatchResults {
-	b := &batch{ctx: ctx, writer: w}
-	for _, q := range queued.QueuedQueries {
-		if s := w.pool.statement(q.SQL, q.Arguments); s.execWrites() {
-			w.tag(ctx, &s)
-			b.texts = append(b.texts, s.text)
+func (p *Pool) writesOf(b *pgx.Batch) (writes []statement) {
+	for _, q := range b.QueuedQueries {
+		if s := p.statement(q.SQL, q.Arguments); s.execWrites() {
+			writes = append(writes, s)
 		}
 	}
-	if b.texts == nil {
-		return to.SendBatch(ctx, queued)
-	}
+	return writes
+}
+
+// sendBatch leaves own, if set, to the results, or to the transaction that the batch begins.
+func (w *writer) sendBatch(ctx context.Context, to sender, queued *pgx.Batch, writes []statement, own conn) pgx.BatchResults {
+	b := &batch{ctx: ctx, writer: w, conn: own}
 	w.pool.engine.Writes.Begin()
 	defer func() {
 		if b.BatchResults == nil { // it has panicked
 			b.end(errUnfinished)
 		}
 	}()
+	for i := range writes {
+		w.tag(ctx, &writes[i])
+		b.texts = append(b.texts, writes[i].text)
+	}
 	b.BatchResults = to.SendBatch(ctx, queued)
 	if results, ok := b.BatchResults.(interface{ Tx() pgx.Tx }); ok && results.Tx() != nil {
-		t := w.pool.adopt(ctx, results.Tx(), w)
-		b.tx, b.writer = t, &t.writer
+		t := w.pool.adopt(ctx, results.Tx(), w, own)
+		b.tx, b.writer, b.conn = t, &t.writer, conn{}
 	}
 	return b
 }
@@ -56,7 +62,8 @@ func (b *batch) Close() (err error) {
 }
 
 func (b *batch) end(err error) {
-	if b.writer.end(b.ctx, err, b.texts...); !b.writer.inTx {
+	if b.writer.end(b.ctx, err, b.texts...); b.conn.Conn != nil {
+		b.conn.Release()
 		b.writer.forget(b.ctx)
 	}
 }
@@ -70,7 +77,9 @@ type failedBatch struct {
 func (b failedBatch) Exec() (pgconn.CommandTag, error) { return pgconn.CommandTag{}, b.err }
 func (b failedBatch) Query() (pgx.Rows, error)         { return failed(b.err) }
 func (b failedBatch) Close() error                     { return b.err }
-func (b failedBatch) Tx() pgx.Tx                       { return nil }
+
+// Tx returns a closed transaction, so that a caller whose batch was to begin one can roll it back.
+func (failedBatch) Tx() pgx.Tx { return &transaction{closed: true} }
 
 func (b failedBatch) QueryRow() pgx.Row {
 	rows, _ := failed(b.err)

@@ -30,12 +30,14 @@ var (
 	errBusy    = errors.New("conn busy") // as pgx says it
 )
 
-func (t *transaction) usable() error {
+func (t *transaction) usable(ctx context.Context) error {
 	switch {
 	case t.closed:
 		return pgx.ErrTxClosed
 	case t.open != nil:
 		return errBusy // waiting for a second connection could be for ever
+	case t.inner == nil || t.Held():
+		return ctx.Err() // as on pgxpool, a call that comes too late leaves the transaction as it was
 	}
 	return nil
 }
@@ -188,7 +190,7 @@ func (t *transaction) begin(ctx context.Context) (err error) {
 // Reopening implements [engine.TxConn].
 func (t *transaction) Reopening() time.Duration { return t.opening }
 
-// giveUpPatience bounds the end of a transaction that no caller's context does.
+// giveUpPatience bounds the beginning or end of a transaction that no caller's context does.
 const giveUpPatience = 5 * time.Second
 
 // GiveUp implements [engine.TxConn].

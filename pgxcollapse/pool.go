@@ -102,14 +102,27 @@ func (p *Pool) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.C
 
 // SendBatch is pgxpool's. Its reads are never shared.
 func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	return (&writer{pool: p}).sendBatch(ctx, p.inner, b)
+	writes := p.writesOf(b)
+	if writes == nil {
+		return p.inner.SendBatch(ctx, b)
+	}
+	c, err := p.acquire(ctx)
+	if err != nil {
+		return failedBatch{err: err}
+	}
+	return (&writer{pool: p, conn: c.raw}).sendBatch(ctx, c, b, writes, c)
 }
 
 // CopyFrom is pgxpool's. It forgets the tags of ctx.
 func (p *Pool) CopyFrom(ctx context.Context, tableName pgx.Identifier, columnNames []string, rowSrc pgx.CopyFromSource) (int64, error) {
-	w := writer{pool: p}
+	c, err := p.inner.Acquire(ctx)
+	if err != nil {
+		return 0, err
+	}
+	w := writer{pool: p, conn: c.Conn()}
 	defer w.forget(ctx)
-	return w.copyFrom(ctx, p.inner, tableName, columnNames, rowSrc)
+	defer c.Release()
+	return w.copyFrom(ctx, c, tableName, columnNames, rowSrc)
 }
 
 // Ping is pgxpool's.

@@ -94,11 +94,10 @@ func TestEveryWayToWriteCounts(t *testing.T) {
 		CREATE FUNCTION renamed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE users SET name = NEW.name; RETURN NULL; END $$;
 		CREATE TRIGGER renamed BEFORE INSERT ON renames FOR EACH ROW EXECUTE FUNCTION renamed()`)
 	p, tagged := wrap(t, bare(t, d.dsn, 3), inTx), sqlcollapse.WithTags(ctx, "user:1")
-	const ungated = "/* sqlcollapse max-age=1h tag=user:$1 */ SELECT name FROM users WHERE id = $1"
 	for way, write := range writes {
 		for _, inTx := range []bool{false, true} {
 			name := fmt.Sprint(way, inTx)
-			text(p.QueryRow(ctx, ungated, 1))
+			text(p.QueryRow(ctx, ungatedName, 1))
 			open := d.shut(t)
 			early := start(func() string { return text(p.QueryRow(ctx, sharedName, 1)) })
 			d.awaitGate(t, 1)
@@ -107,7 +106,7 @@ func TestEveryWayToWriteCounts(t *testing.T) {
 			} else {
 				check(t, write(tagged, p, name))
 			}
-			want(t, "a kept result", text(p.QueryRow(ctx, ungated, 1)), name)
+			want(t, "a kept result", text(p.QueryRow(ctx, ungatedName, 1)), name)
 			late := start(func() string { return text(p.QueryRow(ctx, sharedName, 1)) })
 			await(t, "waiters", 2, func() int { return p.Stats().Waiters })
 			open()

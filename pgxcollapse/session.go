@@ -23,8 +23,7 @@ type session struct {
 	altered bool
 }
 
-// ran follows statements that may have changed the session of conn. If that is nil, nobody can tell when it closes,
-// so a change counts for good.
+// ran follows statements that may have changed the session of conn.
 func (ss *sessions) ran(p *Pool, conn *pgx.Conn, texts []*sqltext.Text, failed bool) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
@@ -40,7 +39,7 @@ func (ss *sessions) ran(p *Pool, conn *pgx.Conn, texts []*sqltext.Text, failed b
 		return
 	}
 	ss.setLocked(p, s, altered)
-	if known || conn == nil {
+	if known {
 		return
 	}
 	if ss.byConn == nil {

@@ -16,7 +16,7 @@ type transaction struct {
 	pool   *Pool
 	ctx    context.Context // that it began with; nil for a stand-in
 	opts   pgx.TxOptions
-	conn   conn // none if inner gives its connection back by itself
+	conn   conn
 	writer writer
 	heldBack
 
@@ -60,16 +60,16 @@ func isolationOf(opts pgx.TxOptions) engine.Isolation {
 }
 
 // adopt returns the transaction that a batch has begun, whose writes so far are w's.
-func (p *Pool) adopt(ctx context.Context, begun pgx.Tx, w *writer) *transaction {
-	t := &transaction{inner: begun, pool: p, ctx: ctx, writer: *w}
-	t.writer.conn, t.writer.inTx = begun.Conn(), true
+func (p *Pool) adopt(ctx context.Context, begun pgx.Tx, w *writer, c conn) *transaction {
+	t := &transaction{inner: begun, pool: p, ctx: ctx, conn: c, writer: *w}
+	t.writer.inTx = true
 	p.engine.BeginTx(ctx, &t.Tx, t, engine.OtherIsolation, false)
 	return t
 }
 
 // realize ends sharing for good, and brings the server up to date.
 func (t *transaction) realize(ctx context.Context) error {
-	if err := t.usable(); err != nil {
+	if err := t.usable(ctx); err != nil {
 		return err
 	}
 	t.MakeReal(engine.CauseStatement)
@@ -78,7 +78,7 @@ func (t *transaction) realize(ctx context.Context) error {
 }
 
 func (t *transaction) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	if err := t.usable(); err != nil {
+	if err := t.usable(ctx); err != nil {
 		return failed(err)
 	}
 	return t.pool.query(ctx, t, sql, args)
@@ -92,11 +92,11 @@ func (t *transaction) QueryRow(ctx context.Context, sql string, args ...any) pgx
 var selectTag, setTag = pgconn.NewCommandTag("SELECT 1"), pgconn.NewCommandTag("SET")
 
 func (t *transaction) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if err := t.usable(); err != nil {
+	if err := t.usable(ctx); err != nil {
 		return pgconn.CommandTag{}, err
 	}
 	s := t.pool.statement(sql, args)
-	if !t.addSetup(&s) || ctx.Err() != nil {
+	if !t.addSetup(&s) {
 		t.MakeReal(engine.CauseStatement)
 	}
 	if t.Held() {
@@ -118,7 +118,10 @@ func (t *transaction) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResu
 	if err := t.realize(ctx); err != nil {
 		return failedBatch{err: err}
 	}
-	return t.writer.sendBatch(ctx, t.inner, b)
+	if writes := t.pool.writesOf(b); writes != nil {
+		return t.writer.sendBatch(ctx, t.inner, b, writes, conn{})
+	}
+	return t.inner.SendBatch(ctx, b)
 }
 
 func (t *transaction) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
@@ -140,9 +143,16 @@ func (t *transaction) LargeObjects() pgx.LargeObjects { return t.lend().LargeObj
 func (t *transaction) Conn() *pgx.Conn                { return t.lend().Conn() }
 
 func (t *transaction) lend() pgx.Tx {
-	if t.inner == nil || t.Held() {
-		// After an error the transaction is aborted, which its next statement reports.
-		_ = t.realize(context.WithoutCancel(t.ctx))
+	if !t.closed && (t.inner == nil || t.Held()) {
+		ctx := t.ctx
+		// The context of Begin may end early by design, and open rows may hold the last connection.
+		if ctx.Err() != nil || t.open != nil {
+			var cancel func()
+			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), giveUpPatience)
+			defer cancel()
+		}
+		t.MakeReal(engine.CauseStatement)
+		_, _ = t.catchUp(ctx, &engine.Execution{}) // an error aborts the transaction, which its next statement reports
 	}
 	if t.inner == nil {
 		return deadTx()
@@ -191,9 +201,9 @@ func (t *transaction) end(ctx context.Context, commit bool) error {
 	if t.conn.Conn != nil {
 		defer t.conn.Release()
 	}
+	defer t.writer.noteAnswer()
 	if commit {
-		t.writer.err = t.inner.Commit(ctx)
-		return t.writer.err
+		return t.inner.Commit(ctx)
 	}
 	return t.inner.Rollback(ctx)
 }

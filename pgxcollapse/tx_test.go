@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -111,6 +112,19 @@ var scripts = map[string]func(ctx context.Context, tx pgx.Tx, log func(...any)){
 		log(strings.HasSuffix(fmt.Sprint(err), "conn busy"))
 		rows.Close()
 	},
+	"calls whose context has ended": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		_, setErr := tx.Exec(ended, setTenant, "b")
+		_, writeErr := tx.Exec(ended, rename, 1, "amy")
+		log(describe(setErr), describe(writeErr), text(tx.QueryRow(ended, sharedName, 1)), text(tx.QueryRow(ctx, sharedName, 1)))
+	},
+	"setup whose argument is changed afterwards": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
+		tenant := "b"
+		log(tx.Exec(ctx, setTenant, &tenant))
+		tenant = "c"
+		log(text(tx.QueryRow(ctx, sharedName, 1)))
+	},
 	"savepoints": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
 		for _, name := range []string{"kept", "undone"} {
 			var inner pgx.Tx
@@ -209,4 +223,45 @@ func TestATransactionThatCannotBeginCommitsNothing(t *testing.T) {
 	check(t, err)
 	want(t, "a read after bad setup", text(tx.QueryRow(ctx, sharedName, 1)), "22023")
 	want(t, "the commit", tx.Commit(ctx), pgx.ErrTxCommitRollback)
+}
+
+func TestTheConnectionIsTheTransactionsWhileRowsAreOpen(t *testing.T) {
+	d, ctx := newDatabase(t), t.Context()
+	for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheStatement, pgx.QueryExecModeSimpleProtocol} {
+		for _, read := range []string{sharedName, keptName} {
+			p := wrap(t, bare(t, d.dsn, 2, inMode(mode)), inTx)
+			want(t, "a result to keep", inTenant(ctx, p, "a", keptName, 1), "aann")
+			tx, err := p.Begin(ctx)
+			check(t, err)
+			text(tx.QueryRow(ctx, "/* sqlcollapse */ SELECT 1"))
+			_, err = tx.Exec(ctx, setTenant, "a")
+			check(t, err)
+			rows, _ := tx.Query(ctx, read, 1)
+			conn := tx.Conn()
+			rows.Close()
+			want(t, "the write", text(conn.QueryRow(ctx, rename+" RETURNING tenant()", 1, "amy")), "a")
+			want(t, "a read of it", text(tx.QueryRow(ctx, keptName, 1)), "aamy")
+			check(t, tx.Rollback(ctx))
+			want(t, "after the rollback", text(p.QueryRow(ctx, nameOf, 1)), "ann")
+		}
+	}
+}
+
+func TestTheContextOfBeginBoundsOnlyTheWaitOfConn(t *testing.T) {
+	d := newDatabase(t)
+	p := wrap(t, bare(t, d.dsn, 1), inTx)
+	ctx, cancel := context.WithCancel(t.Context())
+	tx, err := p.Begin(ctx)
+	check(t, err)
+	cancel()
+	want(t, "a read", text(tx.QueryRow(t.Context(), sharedName, 1)), "ann")
+	want(t, "a read on the connection", text(tx.Conn().QueryRow(t.Context(), nameOf, 1)), "ann")
+
+	ctx, cancel = context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	waiting, err := p.Begin(ctx)
+	check(t, err)
+	want(t, "a closed connection", start(waiting.Conn)().IsClosed(), true)
+	want(t, "the commit", waiting.Commit(t.Context()), pgx.ErrTxCommitRollback)
+	check(t, tx.Commit(t.Context()))
 }

@@ -2,6 +2,7 @@ package pgxcollapse
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -11,7 +12,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A sender is a pool, a connection or a transaction of pgx.
+// A sender is a connection or a transaction of pgx.
 type sender interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
@@ -22,11 +23,11 @@ type sender interface {
 // A writer tells the engine about the writes of one call, or of one transaction.
 type writer struct {
 	pool   *Pool
-	conn   *pgx.Conn // nil if pgxpool chooses it unseen
+	conn   *pgx.Conn
 	inTx   bool
 	wrote  bool
 	tagged cache.Set // to forget at the commit
-	err    error     // of the last write or the commit
+	lost   error     // set if the last write or the commit had no answer, and so may yet take effect
 }
 
 // begin comes before a write is sent, and end once it has ended.
@@ -45,14 +46,21 @@ func (w *writer) tag(ctx context.Context, s *statement) {
 
 // end must come before the connection is given back.
 func (w *writer) end(ctx context.Context, err error, texts ...*sqltext.Text) {
-	w.err = err
+	w.noteAnswer()
 	w.pool.engine.Writes.End()
-	if !slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
-		return
+	if slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
+		w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
 	}
-	w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
-	if w.inTx && slices.ContainsFunc(texts, commits) {
+	// A statement can end the transaction, and those that follow it then commit by themselves.
+	if w.inTx && (w.conn.PgConn().TxStatus() == 'I' || slices.ContainsFunc(texts, commits)) {
 		w.forget(ctx)
+	}
+}
+
+// noteAnswer goes by the connection and not by the error, which a batch's callback or a failed Scan can replace.
+func (w *writer) noteAnswer() {
+	if w.lost = nil; w.conn.IsClosed() || w.conn.PgConn().IsBusy() {
+		w.lost = io.ErrUnexpectedEOF
 	}
 }
 
@@ -61,7 +69,7 @@ func commits(t *sqltext.Text) bool {
 }
 
 // forget follows whatever may have committed.
-func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged, w.err) }
+func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged, w.lost) }
 
 func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.CommandTag, err error) {
 	w.begin(ctx, s)
