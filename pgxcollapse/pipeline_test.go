@@ -121,6 +121,18 @@ var convoys = map[string]func(c *convoy){
 		c.wantAnswers(answers, 1, 2, 3, 4)
 		want(c.T, "the failure", answers[fails](), "22012")
 	},
+	"the server has lost its prepared statements": func(c *convoy) {
+		for range 2 {
+			answers, free := c.lineUp(c.same, 1, 2, 3)
+			c.wantAnswers(answers, 1, 2, 3)
+			free()
+			await(c.T, "connections in use", 0, func() int { return c.Stats().Pool.InUse })
+			for _, conn := range c.inner.AcquireAllIdle(c.Context()) {
+				check(c.T, conn.Conn().DeallocateAll(c.Context()))
+				conn.Release()
+			}
+		}
+	},
 	"one read is oversize": func(c *convoy) {
 		answers, _ := c.lineUp(c.same, 1, oversize, 2)
 		c.wantAnswers(answers, 1, oversize, 2)
@@ -163,6 +175,7 @@ func TestPipelines(t *testing.T) {
 	d := newDatabase(t)
 	for way, dsn := range map[string]func(t *testing.T) string{
 		"direct":    func(*testing.T) string { return d.dsn },
+		"described": func(*testing.T) string { return d.dsn + "&default_query_exec_mode=cache_describe" },
 		"pgbouncer": func(t *testing.T) string { return testserver.PgBouncer(t, d.dsn) + "&default_query_exec_mode=exec" },
 	} {
 		t.Run(way, func(t *testing.T) {
