@@ -40,14 +40,15 @@ func (rec *Recorder) Capture(ctx context.Context, rows pgx.Rows) (_ *Result, str
 	if !ok {
 		why = engine.ReasonUncopyable
 	}
-	unread := false
+	// The end of the rows gives their connection back, and rec with it.
+	types, unread := rec.types, false
 	for why == "" && rows.Next() {
 		if row := rows.RawValues(); plain || rec.learnRow(res.fields, row) {
 			why = res.add(row)
 		} else {
 			why = engine.ReasonUncopyable
 		}
-		unread = why != ""
+		types, unread = rec.types, why != ""
 	}
 	if why != "" {
 		stream, returned = res.open(ctx), true
@@ -56,7 +57,7 @@ func (rec *Recorder) Capture(ctx context.Context, rows pgx.Rows) (_ *Result, str
 		return nil, stream, why
 	}
 	rows.Close()
-	res.tag, res.err, res.types, returned = rows.CommandTag(), rows.Err(), rec.types, true
+	res.tag, res.err, res.types, returned = rows.CommandTag(), rows.Err(), types, true
 	return res, nil, ""
 }
 

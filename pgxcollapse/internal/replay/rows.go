@@ -82,7 +82,7 @@ func (r *Rows) nextStored() bool {
 	if r.charge > 0 && !r.charged {
 		var err error
 		if r.seated, err = r.res.limits.Budget.Admit(r.ctx, r.charge); err != nil {
-			r.fail(err)
+			_ = r.fail(err) // Err has it
 			return false
 		}
 		r.charged = true
