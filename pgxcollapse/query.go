@@ -45,7 +45,10 @@ func (p *Pool) query(ctx context.Context, t *transaction, sql string, args []any
 				req.Checkout = t.ctx
 			}
 		}
-		rows, err = p.engine.Do(ctx, req)
+		// A replay ends with its transaction too, or rows that were left open would count against the budget for ever.
+		if rows, err = p.engine.Do(ctx, req); err == nil && t != nil && t.open == nil && (t.Held() || t.Aborted()) {
+			rows = t.reading(rows)
+		}
 	default:
 		if t != nil {
 			t.MakeReal(engine.CauseStatement)

@@ -201,7 +201,10 @@ func (t *transaction) end(ctx context.Context, commit bool) error {
 	if t.conn.Conn != nil {
 		defer t.conn.Release()
 	}
-	defer t.writer.noteAnswer()
+	defer func() {
+		t.writer.noteAnswer()
+		t.writer.conn = nil
+	}()
 	if commit {
 		return t.inner.Commit(ctx)
 	}

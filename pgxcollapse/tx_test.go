@@ -265,3 +265,16 @@ func TestTheContextOfBeginBoundsOnlyTheWaitOfConn(t *testing.T) {
 	want(t, "the commit", waiting.Commit(t.Context()), pgx.ErrTxCommitRollback)
 	check(t, tx.Commit(t.Context()))
 }
+
+func TestRowsLeftOpenEndWithTheirTransaction(t *testing.T) {
+	d, ctx := newDatabase(t), t.Context()
+	p := wrap(t, bare(t, d.dsn, 1), inTx)
+	for _, read := range []string{sharedName, keptName, keptName, point} {
+		tx, err := p.Begin(ctx)
+		check(t, err)
+		_, err = tx.Query(ctx, read, fails)
+		check(t, err)
+		check(t, tx.Rollback(ctx))
+		want(t, "buffered bytes", p.Stats().BufferedBytes, 0)
+	}
+}

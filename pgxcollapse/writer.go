@@ -23,7 +23,7 @@ type sender interface {
 // A writer tells the engine about the writes of one call, or of one transaction.
 type writer struct {
 	pool   *Pool
-	conn   *pgx.Conn
+	conn   *pgx.Conn // nil once its transaction has ended, which may be before a batch or rows are closed
 	inTx   bool
 	wrote  bool
 	tagged cache.Set // to forget at the commit
@@ -46,8 +46,10 @@ func (w *writer) tag(ctx context.Context, s *statement) {
 
 // end must come before the connection is given back.
 func (w *writer) end(ctx context.Context, err error, texts ...*sqltext.Text) {
+	if w.pool.engine.Writes.End(); w.conn == nil {
+		return
+	}
 	w.noteAnswer()
-	w.pool.engine.Writes.End()
 	if slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
 		w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
 	}
