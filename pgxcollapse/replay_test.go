@@ -58,7 +58,7 @@ type pair struct {
 const nullable = 3
 
 var destinations = []any{
-	new(any), new(string), sql.NullString{}, "", []byte{}, 0, 0.0, false, time.Time{}, time.Duration(0), [16]byte{}, netip.Prefix{},
+	new(any), new(string), sql.NullString{}, "", []byte{}, 0, 0.0, false, time.Time{}, time.Duration(0), pgtype.UUID{}, netip.Prefix{},
 	pgtype.Numeric{}, pgtype.Range[pgtype.Int8]{}, pgtype.UndecodedBytes{}, map[string]any{}, pair{}, big.Int{},
 	[]any{}, []*string{}, []*time.Time{}, [][]*int32{}, []*pair{},
 }
