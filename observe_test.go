@@ -226,9 +226,9 @@ func TestObserveCountsHitsAsCachesWouldHaveThem(t *testing.T) {
 func TestQuickestLeavesOutWaitsAndTheCallersOwnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, events := setup{}.openLogged(t, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve, Dialect: sqlcollapse.DialectPostgres})
-		for _, took := range []time.Duration{9, 9, 9, 9, 9, 9, 64, 1, 9} {
+		for _, took := range []int{9, 9, 9, 9, 9, 9, 64, 1, 9} {
 			r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) {
-				time.Sleep(took * 64 * time.Millisecond)
+				time.Sleep(time.Duration(took*64) * time.Millisecond)
 				return fakedb.Row("kettle"), nil
 			}
 			rows, err := r.Query("-- name: GetName :one\n" + fastRead)

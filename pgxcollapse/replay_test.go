@@ -58,7 +58,7 @@ type pair struct {
 const nullable = 3
 
 var destinations = []any{
-	new(any), new(string), sql.NullString{}, "", []byte{}, 0, 0.0, false, time.Time{}, time.Duration(0), [16]byte{}, netip.Prefix{},
+	new(any), new(string), sql.NullString{}, "", []byte{}, 0, 0.0, false, time.Time{}, time.Duration(0), pgtype.UUID{}, netip.Prefix{},
 	pgtype.Numeric{}, pgtype.Range[pgtype.Int8]{}, pgtype.UndecodedBytes{}, map[string]any{}, pair{}, big.Int{},
 	[]any{}, []*string{}, []*time.Time{}, [][]*int32{}, []*pair{},
 }
@@ -130,7 +130,7 @@ func transcript(rows pgx.Rows, err error) string {
 		return b.String()
 	}
 	for rows.Next() {
-		fmt.Fprintf(&b, "%v %#v", rows.FieldDescriptions(), rows.RawValues())
+		fmt.Fprintf(&b, "%v %#v", rows.FieldDescriptions(), append([][]byte{}, rows.RawValues()...))
 		values, err := rows.Values()
 		for _, v := range values {
 			fmt.Fprint(&b, " ", show(v))
@@ -233,7 +233,8 @@ func TestReplayAsPgxpool(t *testing.T) {
 	}
 	builtIn := pgtype.NewMap()
 	for oid := range uint32(10000) {
-		if typ, ok := builtIn.TypeForOID(oid); ok && !seen[oid] && oid != pgtype.UnknownOID {
+		if typ, ok := builtIn.TypeForOID(oid); ok && !seen[oid] && oid != pgtype.UnknownOID &&
+			d.count(t, fmt.Sprint("SELECT count(*) FROM pg_type WHERE oid = ", oid)) > 0 { // pgx may be newer than the server
 			t.Errorf("no sample of type %s", typ.Name)
 		}
 	}
@@ -338,7 +339,7 @@ func TestReadersCannotDisturbEachOther(t *testing.T) {
 	d.exec(t, userTypes)
 	p, open := wrap(t, bare(t, d.dsn, 1, withTypes), sqlcollapse.Config{}), d.shut(t)
 	const query = `/* sqlcollapse */ SELECT 'abc'::bytea AS b, m, ARRAY[m], ROW(1, m)::pair, '{"a": 1}'::jsonb
-		FROM (VALUES ('sad'::mood), ('glad')) v (m) WHERE counted() AND gate(1)`
+		FROM (VALUES ('sad'::mood), ('glad')) v (m) WHERE (SELECT counted() AND gate(1))`
 	var readers sync.WaitGroup
 	for range 1000 {
 		readers.Go(func() {

@@ -2,16 +2,18 @@ package pgxcollapse
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A sender is a pool, a connection or a transaction of pgx.
+// A sender is a connection or a transaction of pgx.
 type sender interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
@@ -22,11 +24,11 @@ type sender interface {
 // A writer tells the engine about the writes of one call, or of one transaction.
 type writer struct {
 	pool   *Pool
-	conn   *pgx.Conn // nil if pgxpool chooses it unseen
-	inTx   bool
+	conn   *pgx.Conn  // nil once its transaction has ended, which may be before a batch or rows are closed
+	tx     *engine.Tx // nil outside a transaction
 	wrote  bool
 	tagged cache.Set // to forget at the commit
-	err    error     // of the last write or the commit
+	lost   error     // set if the last write or the commit had no answer, and so may yet take effect
 }
 
 // begin comes before a write is sent, and end once it has ended.
@@ -40,28 +42,35 @@ func (w *writer) tag(ctx context.Context, s *statement) {
 	if w.wrote = true; len(s.text.Marker.Tags) > 0 {
 		args = s.args
 	}
-	w.pool.engine.TagWrite(ctx, nil, s.text, numbered(nil, args), &w.tagged)
+	w.pool.engine.TagWrite(ctx, w.tx, s.text, numbered(nil, args), &w.tagged)
 }
 
 // end must come before the connection is given back.
 func (w *writer) end(ctx context.Context, err error, texts ...*sqltext.Text) {
-	w.err = err
-	w.pool.engine.Writes.End()
-	if !slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
+	if w.pool.engine.Writes.End(); w.conn == nil {
 		return
 	}
-	w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
-	if w.inTx && slices.ContainsFunc(texts, commits) {
+	w.noteAnswer()
+	if slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
+		w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
+	}
+	// A statement can end the transaction, and those that follow it then commit by themselves.
+	if w.tx != nil && (w.conn.PgConn().TxStatus() == 'I' || slices.ContainsFunc(texts, commits)) {
 		w.forget(ctx)
 	}
 }
 
-func commits(t *sqltext.Text) bool {
-	return slices.ContainsFunc(t.Session, func(s sqltext.SessionStep) bool { return s.Kind == sqltext.SessionCommit })
+// noteAnswer goes by the connection and not by the error, which a batch's callback or a failed Scan can replace.
+func (w *writer) noteAnswer() {
+	if w.lost = nil; w.conn.IsClosed() || w.conn.PgConn().IsBusy() {
+		w.lost = io.ErrUnexpectedEOF
+	}
 }
 
+func commits(t *sqltext.Text) bool { return t.Has(sqltext.SessionCommit) }
+
 // forget follows whatever may have committed.
-func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged, w.err) }
+func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged, w.lost) }
 
 func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.CommandTag, err error) {
 	w.begin(ctx, s)
@@ -86,7 +95,9 @@ func (w *writer) query(ctx context.Context, to sender, s *statement, done func()
 	if rows, err = to.Query(ctx, text.SQL, s.args...); err != nil {
 		return nil, err
 	}
-	open = true
+	if open = true; w.tx == nil {
+		w.pool.engine.MayHaveCommitted(&w.tagged)
+	}
 	return &liveRows{Rows: rows, end: end}, nil
 }
 

@@ -90,7 +90,7 @@ type closingRows struct {
 	err  error
 }
 
-func (r *closingRows) Next(dest []driver.Value) error { return r.note(r.Rows.Rows.Next(dest)) }
+func (r *closingRows) Next(dest []driver.Value) error { return r.note(r.Rows.Next(dest)) }
 
 func (r *closingRows) NextResultSet() error { return r.note(r.Rows.NextResultSet()) }
 

@@ -217,11 +217,17 @@ func TestReadAfterATaggedWriteIsNeverStale(t *testing.T) {
 func acceptAll(*driver.NamedValue) error { return nil }
 
 func TestWriteThatCommitsAfterItHasReturned(t *testing.T) {
+	for _, lost := range []error{io.ErrUnexpectedEOF, pgError("08006"), pgError("57P01")} {
+		testLateCommit(t, lost)
+	}
+}
+
+func testLateCommit(t *testing.T, lost error) {
 	var server fakefleet.Server
 	run(t, sc.Config{Fleet: server.Member()}, func(r *rig) {
 		var version atomic.Int64
 		r.serve(func(context.Context, int64) (*fakedb.Result, error) { return fakedb.Row(version.Load()), nil })
-		r.fake.OnCommit = func(*fakedb.Conn) error { return io.ErrUnexpectedEOF }
+		r.fake.OnCommit = func(*fakedb.Conn) error { return lost }
 		other, _ := open(r, r.fake, sc.Config{Fleet: server.Member()})
 		defer other.Close()
 		readOther := func() (got int64) {
@@ -232,7 +238,7 @@ func TestWriteThatCommitsAfterItHasReturned(t *testing.T) {
 		r.check(err)
 		_, err = tx.Exec(taggedWrite, 7)
 		r.check(err)
-		equal(r, "error", tx.Commit(), io.ErrUnexpectedEOF)
+		equal(r, "error", tx.Commit(), lost)
 
 		pass(3*sec + ms)
 		r.ask(bg, taggedRead, 7).gets(0)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,10 +32,16 @@ type unsettled struct {
 	closed bool
 }
 
-// mayYetCommit reports whether a write's error leaves open what the server will do.
+// mayYetCommit reports whether a write's error leaves open what the server will do. Most of the server's own errors
+// do not, but a pooler reports a lost connection with a code too.
 func mayYetCommit(err error) bool {
-	return err != nil && outage.SQLState(err) == "" &&
-		(outage.Is(err) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
+	if err == nil {
+		return false
+	}
+	if state := outage.SQLState(err); state != "" {
+		return strings.HasPrefix(state, "08") && outage.Is(err) || strings.HasPrefix(state, "57P")
+	}
+	return outage.Is(err) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
 func (e *Engine[R]) unsettle(names []cache.Name) {
