@@ -13,11 +13,11 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse"
 )
 
-// pgxTenantQuery finds a product only under the setting of the tenant that owns it.
+// pgxTenantQuery finds a product only under the setting of the tenant that owns it. Its view stands for a row policy.
 const (
 	pgxTenants     = 200
 	pgxSetTenant   = "SELECT set_config('app.tenant', $1, true)"
-	pgxTenantQuery = pointQuery + " AND (id % 200)::text = current_setting('app.tenant')"
+	pgxTenantQuery = "SELECT id, version, name FROM tenant_products WHERE id = $1"
 )
 
 var pgxTenantNames = func() (names [pgxTenants]string) {

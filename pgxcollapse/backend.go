@@ -16,9 +16,13 @@ var _ engine.Backend[pgx.Rows] = backend{}
 // A backend does for the engine what depends on the pool and the rows being pgx's.
 type backend struct{ *Pool }
 
-func (p *Pool) spare() bool {
+// spare reports whether a connection could be had without waiting. One that has just been given back looks free
+// until the read that waits for it has woken.
+func (p *Pool) spare() bool { return p.free() > p.routes.acquiring.Load() }
+
+func (p *Pool) free() int32 {
 	s := p.inner.Stat()
-	return s.AcquiredConns()+s.ConstructingConns() < s.MaxConns()
+	return s.MaxConns() - s.AcquiredConns() - s.ConstructingConns()
 }
 
 func (b backend) Spare() bool { return b.spare() }

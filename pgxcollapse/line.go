@@ -2,6 +2,7 @@ package pgxcollapse
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -60,6 +61,7 @@ func (q *query) board(ctx context.Context, x *engine.Execution) (c conn, _ *seat
 		}
 		s = newSeat(ctx, q, x)
 		riders[0] = s
+		r.underWay.Add(1)
 		go (&pipeline{route: r, conn: c, seats: riders}).run()
 		s.await()
 	}
@@ -75,7 +77,7 @@ func (r *route) enter(ctx context.Context, q *query, x *engine.Execution, p part
 		l = &line{route: r, party: p, pool: q.pool}
 		r.lines[p] = l
 	}
-	if len(l.waiting) >= l.heads*r.roomLocked() || len(l.waiting) == 0 && q.pool.spare() {
+	if len(l.waiting) >= l.heads*r.roomLocked() || len(l.waiting) == 0 && !r.crowded() && q.pool.spare() {
 		l.heads++
 		return l, nil
 	}
@@ -89,7 +91,7 @@ func (r *route) enter(ctx context.Context, q *query, x *engine.Execution, p part
 func (l *line) check() {
 	l.route.mu.Lock()
 	defer l.route.mu.Unlock()
-	if len(l.waiting) > 0 && l.pool.spare() {
+	if len(l.waiting) > 0 && l.pool.free() > 0 {
 		l.promoteLocked()
 	}
 	if l.heads > 0 {
@@ -129,6 +131,9 @@ func (l *line) lead(ctx context.Context, q *query, x *engine.Execution) (c conn,
 	defer func() { riders = l.leave(fit) }() // also if a hook panics
 	q.pool.routes.acquiring.Add(1)
 	defer q.pool.routes.acquiring.Add(-1)
+	if l.route.crowded() {
+		runtime.Gosched() // the callers that a pipeline has just answered may be about to ask again
+	}
 	if c, err = q.connect(ctx, x, false); err == nil {
 		_, fit = x.Party.Party()
 		fit = fit && travels(c.mode)

@@ -91,6 +91,7 @@ func (p *pipeline) run() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	defer p.watch(ctx, cancel).Stop()
+	defer p.route.underWay.Add(-1)
 	defer p.conn.Release()
 	returned := false
 	defer func() {

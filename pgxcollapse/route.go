@@ -32,7 +32,8 @@ type routes struct {
 
 // A route is how quick a statement is, and which of its reads are waiting.
 type route struct {
-	stall time.Duration
+	stall    time.Duration
+	underWay atomic.Int32 // pipelines
 
 	mu        sync.Mutex
 	perRead   time.Duration // on average of late; zero if not known
@@ -61,6 +62,10 @@ func (rs *routes) add(sql string) *route {
 	}
 	return r
 }
+
+// crowded reports whether the statement's reads have just had to wait. A free connection then says little: on a busy
+// CPU the callers queue for that instead.
+func (r *route) crowded() bool { return r.underWay.Load() > 0 }
 
 // note follows a round trip with some reads. Its time includes the network's, so pipelines start small on a long link.
 func (r *route) note(reads int, took time.Duration) {
