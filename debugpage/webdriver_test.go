@@ -10,7 +10,11 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
+
+func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
 // A browser is a headless Chromium, driven over the WebDriver protocol.
 type browser struct {
@@ -21,11 +25,10 @@ type browser struct {
 type object = map[string]any
 
 func openBrowser(t *testing.T) *browser {
-	program, err := exec.LookPath("chromedriver")
-	if err != nil || testing.Short() {
-		t.Skip("needs chromedriver on PATH, and no -short")
+	if testing.Short() {
+		t.Skip("a browser takes long to start")
 	}
-	profile := t.TempDir()
+	program, profile := testserver.ChromeDriver(t), t.TempDir()
 	driver := exec.Command(program, "--port=0")
 	out, err := driver.StdoutPipe()
 	if err == nil {

@@ -38,3 +38,9 @@ func lookUp(program string) string {
 	}
 	return ""
 }
+
+// ChromeDriver returns the path of that program, or ends the test as a missing server does.
+func ChromeDriver(t TB) string {
+	t.Helper()
+	return find(t, "chromedriver", "needs Chromium and its driver: apt install chromium-driver")
+}
