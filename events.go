@@ -19,7 +19,12 @@ type Event struct {
 	Statement string // with literals and comments removed
 	Name      string // from sqlc's comment "-- name: GetUser :one", if there is one
 	InTx      bool   // the query was in a transaction
-	Duration  time.Duration
+
+	// KeptApartBy is the type of a context key that the driver reads, and whose values have been found to differ in
+	// every call. See Config.IgnoreValue.
+	KeptApartBy string
+
+	Duration time.Duration
 
 	// Err is the call's error, or the one that follows the rows of its flight, or the one that StaleIfError
 	// spared it. It may be the driver's own, and quote data.

@@ -45,7 +45,11 @@ func TestWhatIsSharedAndWhatIsWarnedOf(t *testing.T) {
 		"Bypass and Match":   {cfg: matching, ctx: bypassed, query: slowRead},
 		"Bypass and ModeAll": {cfg: all, ctx: bypassed, query: slowRead},
 		"off":                {cfg: all, ctx: allowed, query: "/* sqlcollapse off */" + slowRead},
-		"unknown word":       {ctx: allowed, query: "/* sqlcollapse secret */" + slowRead, warning: "unknown word"},
+		"unknown word":       {ctx: allowed, query: "/* sqlcollapse secret */" + slowRead, warning: "unknown word, number 2"},
+		"duration, no unit":  {ctx: allowed, query: "/* sqlcollapse max-age=60 */" + slowRead, warning: "max-age needs one duration"},
+		"list of tags":       {ctx: allowed, query: "/* sqlcollapse tag=a,b */" + slowRead, warning: "tag=a,b"},
+		"misspelt name":      {ctx: unmarked, query: "/* sqlcolapse max-age=1m */" + slowRead, warning: "begin with sqlcollapse"},
+		"another's comment":  {ctx: allowed, query: "/* tag=checkout max-age=60 */" + slowRead, shared: true},
 		"negative duration":  {ctx: sqlcollapse.Allow(unmarked, sqlcollapse.MaxAge(-1)), query: slowRead, warning: "MaxAge"},
 
 		"function and Allow":   {ctx: allowed, query: opaque, warning: "might write: slow_total"},

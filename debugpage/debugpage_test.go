@@ -2,6 +2,8 @@ package debugpage
 
 import (
 	"cmp"
+	"context"
+	"database/sql"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/doccheck"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
 func TestObservingGivesMarksAndTheirSavings(t *testing.T) {
@@ -198,4 +201,27 @@ func TestManualIsCompiled(t *testing.T) {
 		t.Skip("otelcollapse is not part of this module's zip")
 	}
 	doccheck.Quoted(t, "../docs/observing.md", "example_test.go", "../otelcollapse/example_test.go")
+}
+
+func TestRequestIDIsNamedAsTheObstacle(t *testing.T) {
+	type requestID struct{}
+	fake := &fakedb.DB{Handle: func(ctx context.Context, _ *fakedb.Call) (*fakedb.Result, error) {
+		ctx.Value(requestID{})
+		return fakedb.Row("on"), nil
+	}}
+	connector, err := sqlcollapse.NewConnector(fake.Connector(), sqlcollapse.Config{Mode: sqlcollapse.ModeObserve})
+	if err != nil {
+		t.Fatal(err)
+	}
+	db, page, shown := sql.OpenDB(connector), Handler(connector), httptest.NewRecorder()
+	defer db.Close()
+	for i := range 200 {
+		if err := db.QueryRowContext(context.WithValue(t.Context(), requestID{}, i), "SELECT a FROM flags").Scan(new(string)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	page.ServeHTTP(shown, httptest.NewRequest(http.MethodGet, "/", nil))
+	if want := "of reads never repeat, because the driver reads a context value under the key debugpage.requestID"; !strings.Contains(shown.Body.String(), want) {
+		t.Errorf("no %q in:\n%s", want, shown.Body)
+	}
 }

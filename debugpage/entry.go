@@ -61,6 +61,9 @@ func (e *entry) add(event *sqlcollapse.Event) {
 	if event.Reason != "" {
 		e.addReason(event.Reason, event.Detail)
 	}
+	if event.KeptApartBy != "" {
+		e.addReason(keptApart, event.KeptApartBy)
+	}
 	if event.Err != nil {
 		e.addError(failure)
 	}

@@ -28,6 +28,9 @@ var explanations = map[sqlcollapse.Reason]string{
 	sqlcollapse.ReasonMaxWait:     "waited too long for an in-flight query: see MaxWait",
 }
 
+// keptApart is listed like a reason, though such a call could have been shared had another had its value.
+const keptApart sqlcollapse.Reason = "context_value"
+
 // inTransactions are the explanations that go by an event's Detail.
 var inTransactions = map[engine.Cause]string{
 	engine.CauseNotEnabled: "are in transactions: set ShareInTx",
@@ -41,6 +44,10 @@ var inTransactions = map[engine.Cause]string{
 
 // Explanation completes the sentence "These reads …".
 func (r reasonCount) Explanation() string {
+	if r.Reason == keptApart {
+		return "never repeat, because the driver reads a context value under the key " + r.Detail +
+			" that keeps differing: if it does not decide rows, name it in Config.IgnoreValue"
+	}
 	return cmp.Or(inTransactions[engine.Cause(r.Detail)], explanations[r.Reason], "ran alone: "+string(r.Reason))
 }
 

@@ -249,6 +249,22 @@ var promises = map[string]func(t trial){
 			return f.Stats().Diverged > 0
 		})
 	},
+	"observing looks into a tenant's transaction": func(t trial) {
+		f := t.open(sqlcollapse.Config{Mode: sqlcollapse.ModeObserve})
+		var repeated []bool
+		defer f.Subscribe(func(_ context.Context, e sqlcollapse.Event) {
+			if e.Reason == sqlcollapse.ReasonObserve && e.InTx {
+				repeated = append(repeated, e.Unchanged[3])
+			}
+		})()
+		for _, tenant := range []string{"warm-up", "a", "b", "a"} {
+			tx, end := f.begin(t.ctx)
+			check(t.T, tx.exec(t.ctx, setTenant, tenant))
+			t.want(tx.read(t.ctx, nameOf, 1), tenant+"ann")
+			check(t.T, end(true))
+		}
+		t.want(fmt.Sprint(repeated), "[false false false true]")
+	},
 	"a SET ends the results from before it": func(t trial) {
 		f := t.open(sqlcollapse.Config{})
 		const zone = "/* sqlcollapse max-age=1h */ SELECT timestamptz '2024-01-01 00:00Z'::text"

@@ -37,7 +37,7 @@ func (p *Pool) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.Tx, er
 	t.writer = writer{pool: p, tx: &t.Tx}
 	p.engine.BeginTx(ctx, &t.Tx, t, isolationOf(txOptions), txOptions.AccessMode == pgx.ReadOnly)
 	if !t.Held() || ctx.Err() != nil || p.closed.Load() {
-		if err := t.realize(ctx); err != nil {
+		if _, err := t.catchUp(ctx, &engine.Execution{}); err != nil {
 			return nil, err
 		}
 	}

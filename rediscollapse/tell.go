@@ -80,7 +80,7 @@ func (m *member) awaitLedger(ctx context.Context, c *command) (r ledgerReply, er
 	switch {
 	case err == nil:
 		if m.ledgerDown.Swap(nil) != nil {
-			m.log().Info("rediscollapse: forgetting reaches the server again")
+			m.log().Info("rediscollapse: the server is back, and evictions reach the other instances again")
 		}
 		m.checkTold(r)
 		return r, nil
@@ -89,7 +89,7 @@ func (m *member) awaitLedger(ctx context.Context, c *command) (r ledgerReply, er
 	}
 	down := fmt.Errorf("rediscollapse: %w", err)
 	if m.ledgerDown.Swap(&down) == nil {
-		m.log().Warn("rediscollapse: forgetting does not reach the server, and is held until it does", "error", down)
+		m.log().Warn("rediscollapse: evictions cannot reach the server, and will be sent when it is back", "error", down)
 	}
 	return r, down
 }

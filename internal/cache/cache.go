@@ -96,10 +96,16 @@ func (c *Cache[V]) Get(key Key, names []Name, f Forgotten, now time.Duration) *E
 
 // Put keeps e, unless what is kept was sent later. A result stays for as long as the one that it replaces was
 // to, since the call that asked for that window may still rely on it.
-func (c *Cache[V]) Put(key Key, e *Entry[V]) {
-	if e.weight() > min(c.maxBytes, math.MaxUint32) {
-		return
+//
+// It reports false if e is larger than the whole Cache.
+func (c *Cache[V]) Put(key Key, e *Entry[V]) (fits bool) {
+	if fits = e.weight() <= min(c.maxBytes, math.MaxUint32); fits {
+		c.put(key, e)
 	}
+	return fits
+}
+
+func (c *Cache[V]) put(key Key, e *Entry[V]) {
 	store := c.open()
 	if store == nil {
 		return

@@ -61,7 +61,7 @@ func (m *Mark) obstacle(t *sqltext.Text, pinned bool) (_ Reason, detail string) 
 	case t.Marker.Invalid && !t.Marker.BadTag:
 		return ReasonBadOption, ""
 	case t.Marker.BadTag:
-		return ReasonBadTag, malformedTag
+		return ReasonBadTag, t.Marker.Fault
 	case m.fresh.Negative() != "":
 		return ReasonBadOption, m.fresh.Negative()
 	case t.Class == sqltext.Unsafe:

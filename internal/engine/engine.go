@@ -69,6 +69,7 @@ type Engine[R any] struct {
 	repeats        repeats
 	divergence     divergence
 	seen           seen
+	keptApart      atomic.Pointer[keptApart]
 	listeners      listeners
 	counters       counters
 }

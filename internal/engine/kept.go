@@ -76,11 +76,17 @@ func open[R any](ctx context.Context, res Result[R]) R {
 // keep stores a complete outcome, for a time that counts from its arrival.
 func (e *Engine[R]) keep(key flight.Key, names []cache.Name, out *flight.Outcome[product[R]], keepFor time.Duration) {
 	p := &out.Value
+	if keepFor < time.Millisecond {
+		e.Warnings.Once("a result is cached for less than a millisecond", "fix", "give the age a unit, as in MaxAge(60*time.Second)")
+	}
 	if until := clock.Add(max(p.arrived, 0), keepFor) + min(p.arrived, 0); until > e.clock.Elapsed() {
-		e.cache.Put(key, &cache.Entry[Result[R]]{
+		fits := e.cache.Put(key, &cache.Entry[Result[R]]{
 			Value: p.result, Size: p.result.Size(), SentAt: out.SentAt, Arrived: p.arrived, Until: until,
 			Names: names, Remote: p.remote,
 		})
+		if !fits {
+			e.Warnings.Once("a result is not cached, because it is larger than Config.MaxCacheBytes", "fix", "raise that limit")
+		}
 	}
 }
 

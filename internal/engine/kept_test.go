@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -180,4 +182,19 @@ func TestAnotherCallsReloadDoesNotShortenStaleIfError(t *testing.T) {
 		r.serve(failing(shutdown))
 		r.read(careful).gets(2).as(sc.OutcomeStale)
 	})
+}
+
+func TestCacheThatCannotWorkWarns(t *testing.T) {
+	for want, c := range map[string]struct {
+		maxAge   time.Duration
+		maxBytes int64
+	}{"less than a millisecond": {60, 0}, "MaxCacheBytes": {time.Hour, 64}} {
+		var log strings.Builder
+		run(t, sc.Config{MaxCacheBytes: c.maxBytes, Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(r *rig) {
+			r.read(allow(sc.MaxAge(c.maxAge))).gets(1)
+			pass(ms)
+			r.read(allow(sc.MaxAge(c.maxAge))).gets(2)
+			equal(r, want, strings.Count(log.String(), want), 1)
+		})
+	}
 }

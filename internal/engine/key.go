@@ -71,6 +71,7 @@ func (c *call[R]) appendValues(ctx context.Context, buf *buffer) bool {
 	values := c.values(ctx)
 	if keyType := c.known.NeverShared(buf.b, &values); keyType != "" {
 		c.Warnings.valueNeverShared(keyType)
+		c.keptApart.Store(&keptApart{keyType, c.scope.given})
 	}
 	input, verdict := c.known.Append(buf.b, &values)
 	if buf.b, c.local = input, c.local || verdict.Local; verdict.Opaque != "" {
@@ -78,6 +79,20 @@ func (c *call[R]) appendValues(ctx context.Context, buf *buffer) bool {
 		return c.refuse(ReasonScope, verdict.Opaque)
 	}
 	return true
+}
+
+// keptApart describes a context key whose values keep differing.
+type keptApart struct {
+	keyType      string
+	despiteScope bool
+}
+
+// keptApartBy returns the type of such a key, if one counts for the call.
+func (c *call[R]) keptApartBy() string {
+	if k := c.keptApart.Load(); k != nil && c.known != nil && !c.Text.Marker.Global && (k.despiteScope || !c.scope.given) {
+		return k.keyType
+	}
+	return ""
 }
 
 // A buffer is scratch space for what is hashed.

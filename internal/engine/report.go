@@ -17,6 +17,7 @@ type Event struct {
 	Statement    string
 	Name         string
 	InTx         bool
+	KeptApartBy  string
 	Duration     time.Duration
 	Err          error
 	Execution    time.Duration
@@ -90,6 +91,7 @@ func (c *call[R]) finishEvent(err error) {
 	c.event.Duration = c.clock.Elapsed() - c.began
 	c.event.Statement, c.event.Name, c.event.InTx = c.Text.Redacted(), c.Text.Name, c.Tx != nil
 	c.event.Detail = strings.Clone(c.event.Detail) // it may be part of the caller's text
+	c.event.KeptApartBy = c.keptApartBy()
 	if err != nil {
 		c.event.Err = err
 	}

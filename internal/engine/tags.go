@@ -18,8 +18,6 @@ const (
 	maxTagBytes = 1024
 )
 
-const malformedTag = "a malformed tag=, or a bad word in its comment"
-
 var (
 	tooManyTags = fmt.Sprintf("more than %d tags", maxTags)
 	tagTooLong  = fmt.Sprintf("a tag of more than %d bytes", maxTagBytes)
@@ -54,7 +52,7 @@ func tagsOf(m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad 
 	case m.badTags != "":
 		return nil, m.badTags
 	case t.Marker.BadTag:
-		return nil, malformedTag
+		return nil, t.Marker.Fault
 	case len(templates) == 0:
 		return m.tags, ""
 	case len(m.tags)+len(templates) > maxTags:

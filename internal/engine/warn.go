@@ -47,7 +47,7 @@ func (w *Warnings) first(t topic) bool {
 // ranAlone warns if reason is a fault of the marked query's own.
 func (w *Warnings) ranAlone(t *sqltext.Text, reason Reason, detail string) {
 	const message = "a marked query runs alone"
-	cause, fix := advice(t.Cause, reason, detail)
+	cause, fix := advice(t, reason)
 	if reason == ReasonPinned {
 		cause, fix = txAdvice(Cause(detail))
 	}
@@ -89,15 +89,15 @@ func txAdvice(why Cause) (cause, fix string) {
 	return "", ""
 }
 
-const tagFix = "write tag=name or tag=name:$1, with a string, an integer or a UUID as the argument"
+const tagFix = "write /* sqlcollapse tag=name tag=other:$1 */, with a string, an integer or a UUID as the argument"
 
 func (w *Warnings) forgotAll(t *sqltext.Text, why string) {
-	if message := "a write forgets every cached result, because its tags cannot be had"; w.firstAbout(t, message) {
+	if message := "a write forgets every cached result, because its tags are not understood"; w.firstAbout(t, message) {
 		w.Warn(message, "statement", t.Redacted(), "cause", why, "fix", tagFix)
 	}
 }
 
-func advice(textCause sqltext.Cause, reason Reason, detail string) (cause, fix string) {
+func advice(t *sqltext.Text, reason Reason) (cause, fix string) {
 	const unmark = "remove the mark, or add the comment /* sqlcollapse off */"
 	switch {
 	case reason == ReasonUnknownFunc:
@@ -106,19 +106,19 @@ func advice(textCause sqltext.Cause, reason Reason, detail string) (cause, fix s
 	case reason == ReasonArgument:
 		return "an argument cannot be compared exactly", "pass a basic type, a slice of one, or a driver.Valuer"
 	case reason == ReasonBadTag:
-		return "its tags cannot be had", tagFix
-	case reason == ReasonBadOption && detail != "":
+		return "its tags are not understood", tagFix
+	case reason == ReasonBadOption && !t.Marker.Invalid:
 		return "an option of Allow has a negative duration", "give it zero or more"
 	case reason == ReasonBadOption:
-		return "its sqlcollapse comment has an unknown word, a bad duration, or words that disagree",
-			"use strict, relaxed, max-age=2s, stale-while-revalidate=10s, stale-if-error=1m, tag=name, global, local or off"
+		return "its sqlcollapse comment is not understood: " + t.Marker.Fault,
+			"use strict, relaxed, max-age=2s, stale-while-revalidate=10s, stale-if-error=1m, tag=user:$1, global, local or off"
 	case reason != ReasonUnsafe:
 		return "", ""
-	case textCause == sqltext.CauseDeniedFunc:
+	case t.Cause == sqltext.CauseDeniedFunc:
 		return "it calls a function that writes, varies or depends on the connection", unmark
-	case textCause == sqltext.CauseKeyword:
+	case t.Cause == sqltext.CauseKeyword:
 		return "it has a keyword that locks, writes, varies or depends on the connection", unmark
-	case textCause == sqltext.CauseMultiple:
+	case t.Cause == sqltext.CauseMultiple:
 		return "it has more than one statement", "send one statement at a time"
 	}
 	return "it has an open quote or comment, a variable or a stray character", "check the text and Config.Dialect"

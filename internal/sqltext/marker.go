@@ -1,6 +1,9 @@
 package sqltext
 
 import (
+	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +24,9 @@ type Marker struct {
 	Invalid bool // an unknown word, a bad duration or tag, or words that contradict each other
 	BadTag  bool // an Invalid comment speaks of a tag, so Tags may lack what was meant
 
+	// Fault says what is Invalid. Of the comment it quotes only a tag, since the rest may be anything.
+	Fault string
+
 	// Tags are templates such as user:$1, in which each $ is followed by a number from 1 to 65535. They share no
 	// memory with the text.
 	Tags []string
@@ -40,22 +46,45 @@ var noMarker = Marker{MaxAge: notGiven, StaleWhileRevalidate: notGiven, StaleIfE
 func parseMarker(comment string) Marker {
 	m := noMarker
 	s := strings.TrimLeft(commentBody(comment), "* \t\r\n") // each line of a block may begin with a star
-	if !equalFold(s[:skip(s, 0, wordByte)], markerName) {
+	name := s[:skip(s, 0, wordByte)]
+	if !equalFold(name, markerName) && !looksLikeMarker(s) {
 		return m
 	}
 	m.Present = true
-	s = s[len(markerName):]
-	m.Invalid = s != "" && byteClass[s[0]] != spaceByte
+	if s = s[len(name):]; !equalFold(name, markerName) || s != "" && byteClass[s[0]] != spaceByte {
+		m.Fault = "the comment has to begin with sqlcollapse and a space"
+	}
+	n := 1
 	for word := range strings.FieldsSeq(s) {
-		if !m.addWord(word) {
-			m.Invalid = true
+		if n++; !m.addWord(word) && m.Fault == "" {
+			m.Fault = faultOf(word, n)
 		}
 	}
 	if m.Strict && (m.Relaxed || max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) != notGiven) {
-		m.Invalid = true
+		m.Fault = cmp.Or(m.Fault, "strict does not go with relaxed or a duration")
 	}
-	m.BadTag = m.Invalid && strings.Contains(strings.ToLower(s), "tag")
+	m.Invalid = m.Fault != ""
+	m.BadTag = m.Invalid && strings.Contains(strings.ToLower(name+s), "tag")
 	return m
+}
+
+// looksLikeMarker finds a comment that was meant as a marker, but has the name misspelt or left out. If it were
+// ignored, a write would silently evict nothing.
+func looksLikeMarker(body string) bool {
+	return strings.Contains(body, "=") && misnamed.MatchString(body[:min(len(body), 256)])
+}
+
+var misnamed = regexp.MustCompile(`(?i)^(?:sql[-_]?col\w*\s+[\w\s]*(?:tag|max-age|stale-[\w-]+)=|(?:\S+=\S+\s+)*tag=\S*\$[1-9])`)
+
+// faultOf describes the nth word of a comment, which addWord has refused.
+func faultOf(word string, n int) string {
+	switch name, _, _ := strings.Cut(strings.ToLower(word), "="); name {
+	case "tag":
+		return fmt.Sprintf("malformed %.64s", word)
+	case "max-age", "stale-while-revalidate", "stale-if-error":
+		return name + " needs one duration, such as 30s or 24h, and then a space"
+	}
+	return fmt.Sprintf("it has an unknown word, number %d", n)
 }
 
 func (m *Marker) addWord(word string) (ok bool) {
@@ -86,10 +115,10 @@ func (m *Marker) addWord(word string) (ok bool) {
 	return true
 }
 
-// isTagTemplate refuses what was likely meant as a list, as quotes or as another kind of placeholder. Taken as it
+// isTagTemplate refuses what was likely meant as a list, as quotes, as a wildcard or as another placeholder. Taken as it
 // stands, such a tag would match no other.
 func isTagTemplate(s string) bool {
-	if strings.ContainsAny(s, ",;'\"`?@(){}") {
+	if strings.ContainsAny(s, ",;'\"`?@(){}%*") {
 		return false
 	}
 	for i := range len(s) {
@@ -156,6 +185,7 @@ func (m *Marker) intersect(o Marker) {
 func (m *Marker) addWarnings(o Marker) {
 	m.Off = m.Off || o.Off
 	m.Invalid = m.Invalid || o.Invalid
+	m.Fault = cmp.Or(m.Fault, o.Fault)
 	m.Local = m.Local || o.Local
 	m.BadTag = m.BadTag || o.BadTag
 	if !slices.Equal(m.Tags, o.Tags) {

@@ -110,3 +110,14 @@ func TestMarkerByDialect(t *testing.T) {
 		}
 	}
 }
+
+func TestMisnamedMarker(t *testing.T) {
+	for comment, want := range map[string]bool{
+		"sqlcolapse tag=user:$1": true, "SQL-Collapse local tag=list": true, "tag=user:$1": true, "max-age=1m tag=user:$12": true,
+		"tag=checkout": false, "sqlcommenter tag=a": false, "sqlcolumns are listed": false, "the price tag=$5": false,
+	} {
+		if m := analyzer(t, Postgres).Analyze("/* " + comment + " */ DELETE FROM t").Marker; m.BadTag != want || m.Present != want {
+			t.Errorf("%q: got %q", comment, describe(m))
+		}
+	}
+}
