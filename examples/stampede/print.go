@@ -13,11 +13,10 @@ const barWidth = 32
 
 func printSetting(w io.Writer, s *shop, o options) {
 	fmt.Fprintf(w, "%s, %s, %s.\n", s.engine, count(o.conns, "connection"), count(o.tenants, "tenant"))
+	fmt.Fprintf(w, "The query sleeps in the database, and takes %s by itself.\n", ms(s.queryTime))
 	if s.schema == "" {
-		fmt.Fprintf(w, "The query scans %s orders and takes %s by itself.\n", commas(s.orders), ms(s.queryTime))
 		fmt.Fprintln(w, "Executions are counted at the SQLite driver, below sqlcollapse.")
 	} else {
-		fmt.Fprintf(w, "The query sleeps on the server and takes %s by itself.\n", ms(s.queryTime))
 		fmt.Fprintln(w, "Executions are counted by the server.")
 	}
 }

@@ -21,9 +21,8 @@ import (
 const (
 	categories = 5
 
-	sqliteTime   = 8 * time.Millisecond // short enough for a thousand of them on two cores
-	postgresTime = 20 * time.Millisecond
-	serverWait   = 10 * time.Second
+	reportWait = 40 * time.Millisecond // longer than a thousand callers take to start on a small machine
+	serverWait = 10 * time.Second
 )
 
 // A report is a tenant's sales in cents, by category.
@@ -40,7 +39,6 @@ type shop struct {
 	reportSQL string
 	lookupSQL string // the unrelated query
 
-	orders    int
 	want      []report      // by tenant, added up in Go
 	queryTime time.Duration // of a report on an idle database
 }
@@ -61,27 +59,36 @@ func (s *shop) close() error {
 	return s.remove()
 }
 
-// openSQLite adds orders until the report is slow, so that the program takes about as long on any machine.
+func init() {
+	sqlite.MustRegisterScalarFunction("wait_for_disk", 0, func(*sqlite.FunctionContext, []driver.Value) (driver.Value, error) {
+		time.Sleep(reportWait)
+		return true, nil
+	})
+}
+
+// openSQLite makes the report slow with a function that sleeps, so that it takes as long on any machine.
 func (s *shop) openSQLite(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "stampede-")
 	if err != nil {
 		return err
 	}
-	s.engine, s.connector = "Embedded SQLite", sqliteFile(filepath.Join(dir, "shop.db"))
-	s.admin = sql.OpenDB(s.connector)
+	file := filepath.Join(dir, "shop.db")
+	if s.admin, err = sql.Open("sqlite", file); err != nil {
+		return errors.Join(err, os.Remove(dir))
+	}
+	s.engine, s.connector = "Embedded SQLite", sqliteFile{file, s.admin.Driver()}
 	s.remove = func() error { return errors.Join(s.admin.Close(), os.RemoveAll(dir)) }
 
-	err = s.create(ctx, "")
-	for err == nil && s.queryTime < sqliteTime {
-		err = s.addOrders(ctx, max(s.orders/8, 1000, len(s.want)))
-	}
-	return err
+	return s.create(ctx, "AND (SELECT wait_for_disk())")
 }
 
-type sqliteFile string
+type sqliteFile struct {
+	name   string
+	driver driver.Driver // the registered one, which has the function
+}
 
-func (f sqliteFile) Connect(context.Context) (driver.Conn, error) { return f.Driver().Open(string(f)) }
-func (sqliteFile) Driver() driver.Driver                          { return new(sqlite.Driver) }
+func (f sqliteFile) Connect(context.Context) (driver.Conn, error) { return f.driver.Open(f.name) }
+func (f sqliteFile) Driver() driver.Driver                        { return f.driver }
 
 // openPostgres makes the report slow with a function that sleeps, and that counts its calls in a sequence.
 func (s *shop) openPostgres(ctx context.Context, dsn string) error {
@@ -119,14 +126,11 @@ func (s *shop) openPostgres(ctx context.Context, dsn string) error {
 		CREATE SEQUENCE %[1]s.executions;
 		SELECT nextval('%[1]s.executions'); -- the first leaves last_value as it was
 		CREATE FUNCTION %[1]s.count_and_sleep() RETURNS boolean LANGUAGE sql
-			AS $$ SELECT nextval('%[1]s.executions') > 0 FROM pg_sleep(%[2]f) $$`, name, postgresTime.Seconds()))
+			AS $$ SELECT nextval('%[1]s.executions') > 0 FROM pg_sleep(%[2]f) $$`, name, reportWait.Seconds()))
 	if err != nil {
 		return err
 	}
-	if err := s.create(ctx, "AND (SELECT "+name+".count_and_sleep())"); err != nil {
-		return err
-	}
-	return s.addOrders(ctx, max(100, len(s.want)))
+	return s.create(ctx, "AND (SELECT "+name+".count_and_sleep())")
 }
 
 func (s *shop) create(ctx context.Context, condition string) error {
@@ -136,19 +140,20 @@ func (s *shop) create(ctx context.Context, condition string) error {
 	s.lookupSQL = "SELECT cents FROM " + table + " WHERE id = 1"
 	_, err := s.admin.ExecContext(ctx,
 		"CREATE TABLE "+table+" (id integer PRIMARY KEY, tenant integer, category integer, cents integer)")
-	return err
+	if err != nil {
+		return err
+	}
+	return s.addOrders(ctx, max(100, len(s.want)))
 }
 
 // addOrders inserts n orders, and times the report.
 func (s *shop) addOrders(ctx context.Context, n int) error {
 	values := make([]string, n)
-	for i := range values {
-		id := s.orders + i
+	for id := range values {
 		tenant, category, cents := id%len(s.want), id/len(s.want)%categories, 100+id
 		s.want[tenant][category] += int64(cents)
-		values[i] = fmt.Sprintf("(%d, %d, %d, %d)", id, tenant, category, cents)
+		values[id] = fmt.Sprintf("(%d, %d, %d, %d)", id, tenant, category, cents)
 	}
-	s.orders += n
 	if _, err := s.admin.ExecContext(ctx, "INSERT INTO "+s.schema+"orders VALUES "+strings.Join(values, ",")); err != nil {
 		return err
 	}

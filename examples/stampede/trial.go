@@ -140,7 +140,7 @@ func expiry(ctx context.Context, t *trial) {
 		defer done.Wait()
 		begin := time.Now()
 		for i := range t.latencies {
-			// A call is timed from when it was due: SQLite's queries can take every core, and hold up this loop too.
+			// A call is timed from when it was due, since a busy machine can hold up this loop too.
 			due := begin.Add(t.ttl * time.Duration(i) / time.Duration(t.callers))
 			if wait := time.Until(due); wait > 0 {
 				select {
