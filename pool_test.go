@@ -115,7 +115,7 @@ func TestPoolOfOneKeepsItsConnection(t *testing.T) {
 func TestLastConnectionStaysUntilItIsReplaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := setup{}.open(t, sqlcollapse.Config{Dialect: sqlcollapse.DialectSQLite})
-		if _, err := r.DB.Exec("CREATE TABLE t (n int)"); err != nil {
+		if _, err := r.Exec("CREATE TABLE t (n int)"); err != nil {
 			t.Fatal(err)
 		}
 		r.fake.OnClose = func(*fakedb.Conn) error {

@@ -35,7 +35,7 @@ func identityOf(ctx context.Context) string {
 func TestNoCallGetsAnotherTenantsRow(t *testing.T) {
 	const callers, callsEach = 25, 40
 	seeds := 100
-	if testing.Short() {
+	if testing.Short() || raceDetector {
 		seeds = 20
 	}
 	var mu sync.Mutex

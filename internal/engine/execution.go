@@ -82,8 +82,13 @@ func (x *execution[R]) noteNames() { x.names = namesOf(x.text, &x.scope, x.args,
 func (x *execution[R]) Lend(values *ctxvalues.Source) { x.watch.Lend(values) }
 
 // Run implements [flight.Work].
-func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) (out flight.Outcome[product[R]]) {
-	if x.flight = f; x.superseded() {
+func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) flight.Outcome[product[R]] {
+	x.flight = f
+	return x.run(ctx)
+}
+
+func (x *execution[R]) run(ctx context.Context) (out flight.Outcome[product[R]]) {
+	if x.superseded() {
 		return flight.Outcome[product[R]]{End: flight.Void}
 	}
 	if x.noteNames(); x.usesFleet() {

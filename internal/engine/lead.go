@@ -52,7 +52,7 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *
 	}()
 	ownRows := false
 	if w.KeepFor > 0 || x.usesFleet() {
-		*out = x.Run(ctx, f)
+		*out = x.run(ctx)
 	} else {
 		*out, ownRows = x.executeUnlessJoined(ctx)
 	}

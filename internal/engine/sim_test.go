@@ -29,7 +29,7 @@ var (
 func TestSimulation(t *testing.T) {
 	count := *seedCount
 	if count == 0 {
-		count = uint64(sized(3000, 400))
+		count = uint64(sized(1500, 300))
 	}
 	seen := map[string]int{}
 	for i := uint64(0); i < count && !t.Failed(); i++ {

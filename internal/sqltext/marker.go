@@ -71,7 +71,7 @@ func parseMarker(comment string) Marker {
 // looksLikeMarker finds a comment that was meant as a marker, but has the name misspelt or left out. If it were
 // ignored, a write would silently evict nothing.
 func looksLikeMarker(body string) bool {
-	return strings.Contains(body, "=") && misnamed.MatchString(body[:min(len(body), 256)])
+	return (hasPrefixFold(body, "sql") || strings.Contains(body, "$")) && misnamed.MatchString(body[:min(len(body), 256)])
 }
 
 var misnamed = regexp.MustCompile(`(?i)^(?:sql[-_]?col\w*\s+[\w\s]*(?:tag|max-age|stale-[\w-]+)=|(?:\S+=\S+\s+)*tag=\S*\$[1-9])`)
