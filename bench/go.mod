@@ -6,7 +6,7 @@ require (
 	github.com/XSAM/otelsql v0.44.0
 	github.com/golang/groupcache v0.0.0-20241129210726-2c02b8208cf8
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261230031833-d50a4c8aa460
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261230033830-15b10deaf3e6
 	github.com/viccon/sturdyc v1.1.5
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0

@@ -14,7 +14,7 @@ require (
 	github.com/jmoiron/sqlx v1.4.0
 	github.com/lib/pq v1.12.3
 	github.com/pressly/goose/v3 v3.30.2
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261230031833-d50a4c8aa460
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261230033830-15b10deaf3e6
 	github.com/shopspring/decimal v1.6.0
 	github.com/uptrace/bun v1.3.0
 	github.com/uptrace/bun/dialect/pgdialect v1.3.0
