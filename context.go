@@ -24,5 +24,6 @@ func WithScope(ctx context.Context, parts ...string) context.Context {
 
 // WithTags adds tags to those that ctx has. A write under the returned context forgets them once it has committed,
 // and a read accepts only a result that was sent after any of them was last forgotten. It does not mark a read.
+// The tags that a transaction begins with hold for all its statements. ASCII letter case does not count.
 // A call may have 1,024 tags of 1,024 bytes; beyond that a read runs alone, and a write forgets everything.
 func WithTags(ctx context.Context, tags ...string) context.Context { return engine.WithTags(ctx, tags) }
