@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
-	"reflect"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
@@ -80,7 +80,7 @@ func (cn *conn) lease(ctx context.Context, x engine.Execution, why purpose, op f
 		cn.pin = &pin{connector: cn.connector}
 	}
 	if x.Session == nil {
-		x.Session = sessionContext(ctx, cn.checkout)
+		x.Session = cn.sessionContext(ctx)
 	}
 	if !cn.pin.forFlight {
 		cn.pin.ticket, cn.pin.brief = cn.seat.Ticket(), cn.endsUnseen()
@@ -152,32 +152,17 @@ func (cn *conn) borrow(ctx context.Context, why purpose, op func(*pin) error) er
 
 // otherCheckout returns the checkout's context, or nil if that is known to be ctx.
 func (cn *conn) otherCheckout(ctx context.Context) context.Context {
-	if sameContext(ctx, cn.checkout) {
+	if ctxvalues.Same(ctx, cn.checkout) {
 		return nil
 	}
 	return cn.checkout
 }
 
-// sameContext is cautious, because comparing two contexts can panic.
-func sameContext(a, b context.Context) bool {
-	return (reflect.TypeOf(a).Kind() == reflect.Pointer || a == context.Background() || reflect.ValueOf(a).Comparable()) && a == b
-}
-
 // sessionContext returns the context for dialling and resetting. The bare driver would have done that at the
 // checkout, so the values are that context's. It may have ended since, so the deadline is the statement's.
-func sessionContext(ctx, checkout context.Context) context.Context {
-	if checkout == nil || sameContext(ctx, checkout) {
-		return ctx
-	}
-	return &withValuesOf{ctx, context.WithoutCancel(checkout)}
+func (cn *conn) sessionContext(ctx context.Context) context.Context {
+	return ctxvalues.WithValuesOf(ctx, cn.checkout)
 }
-
-type withValuesOf struct {
-	context.Context
-	values context.Context
-}
-
-func (c *withValuesOf) Value(key any) any { return c.values.Value(key) }
 
 // IsValid is how database/sql says that it has taken the conn back.
 func (cn *conn) IsValid() bool {

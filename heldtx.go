@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
@@ -140,7 +141,7 @@ func (t *tx) catchUp(ctx context.Context, x engine.Execution) (noConn bool, err 
 	began, values := time.Now(), t.beginValues(x)
 	for _, s := range t.setup[t.sent:] {
 		// The driver gets a copy, because it converts in place and a flight may be sending these too.
-		if _, err := driverutil.Exec(&withValuesOf{ctx, values}, real, s.sql, argkey.Copy(s.args)); err != nil {
+		if _, err := driverutil.Exec(&ctxvalues.Mixed{Context: ctx, Values: values}, real, s.sql, argkey.Copy(s.args)); err != nil {
 			t.Abort() // nothing may run without its setup, even if the error never reached the server
 			return false, err
 		}
@@ -159,13 +160,13 @@ func (t *tx) open(ctx context.Context, x engine.Execution) error {
 		defer context.AfterFunc(ctx, t.cancel)()
 	}
 	if x.Session == nil {
-		x.Session = cn.connector.engine.Keys.Learn(sessionContext(ctx, cn.checkout))
+		x.Session = cn.connector.engine.Keys.Learn(cn.sessionContext(ctx))
 	}
 	x.Progress = connecting{x.Progress}
 	_, err := cn.lease(life, x, toBegin, func(p *pin) error {
 		began := time.Now()
 		defer func() { t.opening = max(time.Since(began), 1) }()
-		return t.begin(&withValuesOf{life, t.beginValues(x)}, p)
+		return t.begin(&ctxvalues.Mixed{Context: life, Values: t.beginValues(x)}, p)
 	})
 	if err != nil {
 		t.lostConn()

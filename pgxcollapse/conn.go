@@ -2,7 +2,6 @@ package pgxcollapse
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -83,23 +82,3 @@ func (c conn) kill() {
 	cancel()
 	_ = c.raw.Close(ctx) // it is closed whatever the error
 }
-
-// withValuesOf returns a context that ends with ctx and has the values of another, which may have ended.
-func withValuesOf(ctx, values context.Context) context.Context {
-	if sameContext(ctx, values) {
-		return ctx
-	}
-	return &mixedContext{ctx, context.WithoutCancel(values)}
-}
-
-// sameContext is cautious, because comparing two contexts can panic.
-func sameContext(a, b context.Context) bool {
-	return (reflect.TypeOf(a).Kind() == reflect.Pointer || a == context.Background()) && a == b
-}
-
-type mixedContext struct {
-	context.Context
-	values context.Context
-}
-
-func (c *mixedContext) Value(key any) any { return c.values.Value(key) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
@@ -103,7 +104,7 @@ func (t *transaction) read(ctx context.Context, q *query) (rows pgx.Rows, err er
 // contexts gives the pool's hooks, BEGIN and the setup the values that the transaction began with, as pgxpool does.
 func (t *transaction) contexts(ctx context.Context, x engine.Execution) engine.Execution {
 	if x.Session == nil {
-		ctx = withValuesOf(ctx, t.ctx)
+		ctx = ctxvalues.WithValuesOf(ctx, t.ctx)
 		x.Session, x.Begin = t.pool.engine.Keys.Learn(ctx), t.pool.engine.Keys.LearnBegin(ctx)
 	}
 	return x

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
@@ -41,7 +42,7 @@ func (p *Pool) query(ctx context.Context, t *transaction, sql string, args []any
 			Text: s.text, Args: numbered(q.firstArgs[:0], args), Mark: mark, Query: q, Pinned: s.rewritten(),
 		}
 		if t != nil {
-			if req.Tx = &t.Tx; !sameContext(ctx, t.ctx) {
+			if req.Tx = &t.Tx; !ctxvalues.Same(ctx, t.ctx) {
 				req.Checkout = t.ctx
 			}
 		}
