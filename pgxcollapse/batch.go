@@ -35,7 +35,7 @@ func (w *writer) sendBatch(ctx context.Context, to sender, queued *pgx.Batch, wr
 	w.pool.engine.Writes.Begin()
 	defer func() {
 		if b.BatchResults == nil { // it has panicked
-			b.end(errUnfinished)
+			b.end(true)
 		}
 	}()
 	for i := range writes {
@@ -56,13 +56,13 @@ func (b *batch) Tx() pgx.Tx { return b.tx }
 func (b *batch) Close() (err error) {
 	if !b.closed {
 		b.closed = true
-		defer func() { b.end(err) }()
+		defer func() { b.end(err != nil) }()
 	}
 	return b.BatchResults.Close()
 }
 
-func (b *batch) end(err error) {
-	if b.writer.end(b.ctx, err, b.texts...); b.conn.Conn != nil {
+func (b *batch) end(failed bool) {
+	if b.writer.end(b.ctx, failed, b.texts...); b.conn.Conn != nil {
 		b.conn.Release()
 		b.writer.forget(b.ctx)
 	}

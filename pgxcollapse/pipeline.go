@@ -1,6 +1,7 @@
 package pgxcollapse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -69,7 +70,7 @@ func (s *seat) settle(result *replay.Result, err error) bool {
 			s.trip.endStep(s.conn, result.CommandTag(), result.Err())
 			s.trip.end(s.conn, result.Err())
 		} else {
-			s.trip.end(s.conn, firstOf(err, errAgain))
+			s.trip.end(s.conn, cmp.Or(err, errAgain))
 		}
 	})
 }

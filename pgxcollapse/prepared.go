@@ -1,6 +1,7 @@
 package pgxcollapse
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -80,14 +81,10 @@ func (c conn) describe(ctx context.Context, before []step, sql string) (sd *pgco
 		sd, _ = results.(*pgconn.StatementDescription)
 	}
 	if late := c.finish(ctx, pipeline); err != nil || late != nil || sd == nil {
-		return nil, firstOf(err, late, errNoAnswer)
+		return nil, cmp.Or(err, late, errNoAnswer)
 	}
 	sd.Name, sd.SQL = name, sql
 	return sd, nil
-}
-
-func firstOf(errs ...error) error {
-	return errs[slices.IndexFunc(errs, func(err error) bool { return err != nil })]
 }
 
 // outdated follows a step's error, after which it is described anew, as pgx does. It reports whether the error was

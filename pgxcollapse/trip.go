@@ -1,6 +1,7 @@
 package pgxcollapse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -149,7 +150,7 @@ func (q *query) readInTrip(ctx context.Context, c conn, x *engine.Execution) (ro
 	pipeline, err := t.send(ctx, c, q, x)
 	if pipeline == nil {
 		if t.end(c, err); c.raw.IsClosed() || ctx.Err() != nil {
-			return nil, false, firstOf(err, ctx.Err(), errNoAnswer)
+			return nil, false, cmp.Or(err, ctx.Err(), errNoAnswer)
 		}
 		return q.readStepByStep(ctx, c, x, &kept)
 	}

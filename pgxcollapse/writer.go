@@ -46,13 +46,13 @@ func (w *writer) tag(ctx context.Context, s *statement) {
 }
 
 // end must come before the connection is given back.
-func (w *writer) end(ctx context.Context, err error, texts ...*sqltext.Text) {
+func (w *writer) end(ctx context.Context, failed bool, texts ...*sqltext.Text) {
 	if w.pool.engine.Writes.End(); w.conn == nil {
 		return
 	}
 	w.noteAnswer()
 	if slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
-		w.pool.sessions.ran(w.pool, w.conn, texts, err != nil)
+		w.pool.sessions.ran(w.pool, w.conn, texts, failed)
 	}
 	// A statement can end the transaction, and those that follow it then commit by themselves.
 	if w.tx != nil && (w.conn.PgConn().TxStatus() == 'I' || slices.ContainsFunc(texts, commits)) {
@@ -74,7 +74,7 @@ func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.t
 
 func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.CommandTag, err error) {
 	w.begin(ctx, s)
-	defer func() { w.end(ctx, err, s.text) }()
+	defer func() { w.end(ctx, err != nil, s.text) }()
 	return to.Exec(ctx, s.text.SQL, s.args...)
 }
 
@@ -82,14 +82,14 @@ func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.Co
 func (w *writer) query(ctx context.Context, to sender, s *statement, done func()) (rows pgx.Rows, err error) {
 	text, open := s.text.Kept(), false
 	end := func(err error) error {
-		w.end(ctx, err, text)
+		w.end(ctx, err != nil, text)
 		done()
 		return nil
 	}
 	w.begin(ctx, s)
 	defer func() {
 		if !open {
-			_ = end(firstOf(err, errUnfinished))
+			_ = end(errUnfinished)
 		}
 	}()
 	if rows, err = to.Query(ctx, text.SQL, s.args...); err != nil {
@@ -101,8 +101,8 @@ func (w *writer) query(ctx context.Context, to sender, s *statement, done func()
 	return &liveRows{Rows: rows, end: end}, nil
 }
 
-func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (_ int64, err error) {
+func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
 	w.begin(ctx, &statement{text: w.pool.engine.Texts.Lookup("COPY")})
-	defer func() { w.end(ctx, err) }()
+	defer w.end(ctx, false)
 	return to.CopyFrom(ctx, table, columns, src)
 }
