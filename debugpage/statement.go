@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
 // A statement is one row of the page. Its field names are those of the JSON.
@@ -41,7 +42,7 @@ type statement struct {
 }
 
 // ages are those of [sqlcollapse.Event].Repeated.
-var ages = [len(sqlcollapse.Event{}.Repeated)]time.Duration{0, time.Second, 10 * time.Second, time.Minute}
+var ages = engine.RepeatAges
 
 // repeats counts the calls that a cache would have answered. With no MaxAge, it is an in-flight query that would.
 type repeats struct {

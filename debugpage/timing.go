@@ -3,6 +3,8 @@ package debugpage
 import (
 	"math"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 )
 
 // On a busy machine most of a quick query's time, as its caller sees it, is spent waiting for a CPU. Waiting only adds
@@ -96,7 +98,7 @@ func (c cost) work(low, least time.Duration, o overhead) time.Duration {
 }
 
 // plus and times stop at the longest Duration, 292 years, which ten thousand steady waiters reach in eleven days.
-func plus(a, b time.Duration) time.Duration { return a + min(b, math.MaxInt64-a) }
+func plus(a, b time.Duration) time.Duration { return clock.Add(a, b) }
 
 func times(n int64, d time.Duration) time.Duration {
 	if d > 0 && n > int64(math.MaxInt64/d) {

@@ -7,8 +7,8 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 )
 
-// repeatAges are the values of MaxAge that ModeObserve tries out. With none, only an in-flight query answers.
-var repeatAges = [...]time.Duration{0, time.Second, 10 * time.Second, time.Minute}
+// RepeatAges are the values of MaxAge that ModeObserve tries out. With none, only an in-flight query answers.
+var RepeatAges = [...]time.Duration{0, time.Second, 10 * time.Second, time.Minute}
 
 // enoughTimings is how often a call must have run before its quickest run is taken to be one that did not wait.
 const enoughTimings = 8
@@ -23,7 +23,7 @@ type repeat struct {
 	rows Digest
 
 	// When each cache was filled: one that only expires, and one that also drops a result when its rows change.
-	expiring, evicting [len(repeatAges)]clock.Instant
+	expiring, evicting [len(RepeatAges)]clock.Instant
 
 	quickest time.Duration
 	timings  int
@@ -35,7 +35,7 @@ func (t *repeats) note(r *read, took time.Duration, event *Event) {
 	defer t.mu.Unlock()
 	k, found := t.keys.get(r.key)
 	same := !k.rows.differs(r.digest)
-	for i, age := range repeatAges {
+	for i, age := range RepeatAges {
 		if event.Repeated[i] = found && time.Duration(r.start-k.expiring[i]) < age; !event.Repeated[i] {
 			k.expiring[i] = r.end
 		}

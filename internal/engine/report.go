@@ -25,8 +25,8 @@ type Event struct {
 	Shareable    bool
 	Diverged     bool
 	Inconclusive bool
-	Repeated     [len(repeatAges)]bool
-	Unchanged    [len(repeatAges)]bool
+	Repeated     [len(RepeatAges)]bool
+	Unchanged    [len(RepeatAges)]bool
 	Quickest     time.Duration
 	Remote       bool
 	FleetDown    bool
