@@ -17,6 +17,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 )
 
 type options struct {
@@ -39,7 +41,7 @@ func main() {
 	// Neither Ctrl-C nor a closed pipe may end the process before it has cleaned up.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err = run(ctx, o, os.Stdout, newProgress(os.Stderr))
+	err = run(ctx, o, os.Stdout, progress.On(os.Stderr))
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "stampede:", err)
@@ -76,7 +78,7 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	return o, nil
 }
 
-func run(ctx context.Context, o options, out io.Writer, p *progress) (err error) {
+func run(ctx context.Context, o options, out io.Writer, p *progress.Display) (err error) {
 	s := new(shop)
 	defer func() {
 		if err != nil && ctx.Err() != nil {

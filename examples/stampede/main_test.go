@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
@@ -19,7 +20,7 @@ func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
 var (
 	small = options{callers: 30, conns: 3, tenants: 2, ttl: 40 * time.Millisecond}
-	quiet = &progress{w: io.Discard}
+	quiet = &progress.Display{W: io.Discard}
 )
 
 // onBothEngines also checks that test leaves no file and no schema.
@@ -88,7 +89,7 @@ func TestInterrupt(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
 		o.callers = 1000 // so that the first sign of progress comes in mid-stampede
-		err := run(ctx, o, io.Discard, &progress{w: writerFunc(interrupt), terminal: true})
+		err := run(ctx, o, io.Discard, &progress.Display{W: writerFunc(interrupt), Terminal: true})
 		if err == nil || err.Error() != "interrupted" {
 			t.Errorf("got %v, want interrupted", err)
 		}
@@ -137,7 +138,7 @@ func TestProgressWithoutATerminal(t *testing.T) {
 		var out strings.Builder
 		var done atomic.Int64
 		done.Store(400)
-		stop := (&progress{w: &out}).watch("bare driver", &done, 1000)
+		stop := watch(&progress.Display{W: &out}, "bare driver", &done, 1000)
 		time.Sleep(7 * time.Second)
 		stop()
 		if want := strings.Repeat("   bare driver: 400 of 1,000 answered\n", 2); out.String() != want {

@@ -5,8 +5,11 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
+
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 )
 
 const barWidth = 32
@@ -176,4 +179,11 @@ func commas(n int) string {
 		return strconv.Itoa(n)
 	}
 	return fmt.Sprintf("%s,%03d", commas(n/1000), n%1000)
+}
+
+// watch shows done out of total until stop is called.
+func watch(d *progress.Display, name string, done *atomic.Int64, total int) (stop func()) {
+	return d.Watch(3*time.Second, func() string {
+		return fmt.Sprintf("   %s: %s of %s answered", name, commas(int(done.Load())), commas(total))
+	})
 }

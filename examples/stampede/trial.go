@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 )
 
 const (
@@ -35,12 +36,12 @@ type trial struct {
 	db       *sql.DB
 	meter    *meter
 	read     read
-	progress *progress
+	progress *progress.Display
 	fail     context.CancelCauseFunc
 	answered atomic.Int64
 }
 
-func compare(ctx context.Context, s *shop, o options, p *progress, scenario func(context.Context, *trial),
+func compare(ctx context.Context, s *shop, o options, p *progress.Display, scenario func(context.Context, *trial),
 	contenders ...contender,
 ) (results []result, err error) {
 	for _, c := range contenders {
@@ -165,7 +166,7 @@ func (t *trial) measure(ctx context.Context, load func()) {
 	}
 	t.meter.takePeak()
 
-	stop := t.progress.watch(t.name, &t.answered, len(t.latencies))
+	stop := watch(t.progress, t.name, &t.answered, len(t.latencies))
 	load()
 	stop()
 

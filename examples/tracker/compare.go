@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/load"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
@@ -16,7 +17,7 @@ import (
 // stagger keeps the two copies of one request from competing for the CPU.
 const stagger = 250 * time.Millisecond
 
-func compare(ctx context.Context, t testserver.TB, o options, out io.Writer, p *progress) error {
+func compare(ctx context.Context, t testserver.TB, o options, out io.Writer, p *progress.Display) error {
 	fmt.Fprintln(out, "Starting throwaway servers and filling the database.")
 	s, err := startServers(ctx, t)
 	if err != nil {
@@ -47,7 +48,7 @@ func wrongAnswer(before, after load.Verdict) error {
 
 // measure plays one trace to each variant at the same time, so that whatever else the machine does slows them alike.
 // Taking turns would not do: cached results would age during the other's turn.
-func measure(ctx context.Context, s *servers, o options, p *progress, variants ...variant) (_ []measurement, err error) {
+func measure(ctx context.Context, s *servers, o options, p *progress.Display, variants ...variant) (_ []measurement, err error) {
 	deployments := make([]*deployment, len(variants))
 	for i, v := range variants {
 		if deployments[i], err = s.deploy(ctx, v, o); err != nil {
@@ -62,7 +63,7 @@ func measure(ctx context.Context, s *servers, o options, p *progress, variants .
 	)
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	defer p.watch(&done, len(variants)*trace.Requests())()
+	defer watch(p, &done, len(variants)*trace.Requests())()
 	for i, d := range deployments {
 		playing.Go(func() {
 			time.Sleep(time.Duration(i) * stagger)

@@ -23,6 +23,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
@@ -54,7 +55,7 @@ func main() {
 		if o.observe {
 			run = observe
 		}
-		if err := run(ctx, t, o, os.Stdout, newProgress(os.Stderr)); err != nil && ctx.Err() != nil {
+		if err := run(ctx, t, o, os.Stdout, progress.On(os.Stderr)); err != nil && ctx.Err() != nil {
 			t.Errorf("tracker: interrupted")
 		} else if err != nil {
 			t.Errorf("tracker: %v", err)

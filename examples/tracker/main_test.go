@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 	"github.com/sqlcollapse/sqlcollapse/internal/doccheck"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
@@ -30,7 +31,7 @@ func TestLoad(t *testing.T) {
 	for name, pgx := range map[string]bool{"sql": false, "pgx": true} {
 		t.Run(name, func(t *testing.T) {
 			o := options{pgx: pgx, rate: 50, length: 2 * time.Second, seed: 1}
-			m, err := measure(t.Context(), s, o, &progress{w: io.Discard}, bare, wrapped)
+			m, err := measure(t.Context(), s, o, &progress.Display{W: io.Discard}, bare, wrapped)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -6,12 +6,13 @@ import (
 	"io"
 	"sync/atomic"
 
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/load"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
 // observe is the first step of adopting sqlcollapse: nothing is marked or shared, and the page says what could be.
-func observe(ctx context.Context, t testserver.TB, o options, out io.Writer, p *progress) error {
+func observe(ctx context.Context, t testserver.TB, o options, out io.Writer, p *progress.Display) error {
 	fmt.Fprintln(out, "Starting throwaway servers and filling the database.")
 	s, err := startServers(ctx, t)
 	if err != nil {
@@ -29,7 +30,7 @@ func observe(ctx context.Context, t testserver.TB, o options, out io.Writer, p *
 
 	var done atomic.Int64
 	trace := load.NewTrace(o.seed, o.rate, o.length)
-	stop := p.watch(&done, trace.Requests())
+	stop := watch(p, &done, trace.Requests())
 	m, err := d.play(ctx, trace, &done)
 	if stop(); err != nil {
 		return err

@@ -3,8 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/examples/internal/progress"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/load"
 )
 
@@ -91,4 +93,9 @@ func change[N int | time.Duration](before, after N) string {
 		return ""
 	}
 	return fmt.Sprintf("%+.0f%%", 100*(float64(after)/float64(before)-1))
+}
+
+// watch shows done out of total until stop is called.
+func watch(d *progress.Display, done *atomic.Int64, total int) (stop func()) {
+	return d.Watch(15*time.Second, func() string { return fmt.Sprintf("   %d of %d requests answered", done.Load(), total) })
 }
