@@ -3,19 +3,184 @@ package sqlcollapse_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/DATA-DOG/go-sqlmock"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/adaptertest"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/leakcheck"
 )
 
-// These tests go through go-sqlmock, as an application's would. It fails any call that it was not told to
+// This file tests the ways to wrap a driver. What a wrapped driver promises is tested in internal/adaptertest.
+
+func TestMain(m *testing.M) { leakcheck.Main(m) }
+
+// outerDriver hides OpenConnector, as many wrappers do, which leaves database/sql with Open.
+type outerDriver struct{ driver.Driver }
+
+func askDSN(db *sql.DB) (dsn string) {
+	if err := db.QueryRowContext(allowed, slowRead).Scan(&dsn); err != nil {
+		return err.Error()
+	}
+	return dsn
+}
+
+func TestEveryWayToOpenShares(t *testing.T) {
+	for name, open := range adaptertest.WaysToOpen {
+		t.Run(name, func(t *testing.T) {
+			eachSetup(t, allFlavors, func(t *testing.T, s setup) {
+				fake := adaptertest.DSNFake(t, s.flavor)
+				db, err := open(fake.Driver(), "shop", sqlcollapse.Config{Pool: s.pool})
+				noError(t, err)
+				defer db.Close()
+				wantEqual(t, "dials before the first call", fake.Counts().Dials, 0)
+
+				wait := launch(3, func(int) string { return askDSN(db) })
+				wantEqual(t, "answers", fmt.Sprint(wait()), "[shop shop shop]")
+				c, ok := sqlcollapse.ConnectorOf(db)
+				wantEqual(t, "ConnectorOf and Shared", ok && c.Stats().Shared == 2, true)
+			})
+		})
+	}
+}
+
+func TestWhichHandlesOnOneDriverShare(t *testing.T) {
+	for name, outer := range map[string]bool{"each sql.DB has its Connector": false, "under an outer wrapper each DSN has": true} {
+		t.Run(name, func(t *testing.T) {
+			eachSetup(t, allFlavors, func(t *testing.T, s setup) {
+				fake := adaptertest.DSNFake(t, s.flavor)
+				d, queries := sqlcollapse.Wrap(fake.Driver(), sqlcollapse.Config{Pool: s.pool}), 3
+				if outer {
+					d, queries = outerDriver{d}, 2
+				}
+				// The second round begins after every Connector of the first has closed.
+				for round := 1; round <= 2; round++ {
+					var dbs []*sql.DB
+					for _, dsn := range []string{"a", "a", "b"} {
+						db, err := sql.Open(adaptertest.Registered(d), dsn)
+						noError(t, err)
+						dbs = append(dbs, db)
+					}
+					wait := launch(6, func(i int) string { return askDSN(dbs[i%3]) })
+					wantEqual(t, "answers", fmt.Sprint(wait()), "[a a b a a b]")
+					wantEqual(t, "queries", fake.Counts().Queries, round*queries)
+					for _, db := range dbs {
+						_, ok := sqlcollapse.ConnectorOf(db)
+						wantEqual(t, "ConnectorOf", ok, !outer)
+						noError(t, errOf(db.Exec("DELETE FROM t")))
+						noError(t, db.Close())
+					}
+					noError(t, fake.Check())
+				}
+			})
+		})
+	}
+}
+
+func TestBadConfigNamesItsField(t *testing.T) {
+	type (
+		config = sqlcollapse.Config
+		pool   = sqlcollapse.Pool
+	)
+	inner := new(fakedb.DB).Driver()
+	for text, cfg := range map[string]config{
+		"Pool.MaxOpen is negative":                 {Pool: pool{MaxOpen: -1}},
+		"Pool.MaxIdle is negative":                 {Pool: pool{MaxOpen: 1, MaxIdle: -1}},
+		"Pool.MaxLifetime is negative":             {Pool: pool{MaxOpen: 1, MaxLifetime: -1}},
+		"Pool.MaxIdleTime is negative":             {Pool: pool{MaxOpen: 1, MaxIdleTime: -1}},
+		"Pool.MaxIdle is set without Pool.MaxOpen": {Pool: pool{MaxIdle: 1}},
+		"Pool.MaxLifetime is set without":          {Pool: pool{MaxLifetime: 1}},
+		"Pool.MaxIdleTime is set without":          {Pool: pool{MaxIdleTime: 1}},
+
+		"Timeout":          {Timeout: -1},
+		"MaxFlightAge":     {MaxFlightAge: -1},
+		"MaxWait ":         {MaxWait: -1},
+		"MaxWaiters":       {MaxWaiters: -1},
+		"MaxOverflow":      {MaxOverflow: -1},
+		"MaxResultBytes":   {MaxResultBytes: -1},
+		"MaxBufferedBytes": {MaxBufferedBytes: -1},
+		"MaxCacheBytes":    {MaxCacheBytes: -1},
+		"Mode":             {Mode: 9},
+		"Dialect":          {Dialect: -1},
+		"Defaults":         {Defaults: []sqlcollapse.Option{sqlcollapse.StaleIfError(-1)}},
+		"ReadOnlyFuncs":    {ReadOnlyFuncs: []string{"total()"}},
+		"Fleet":            {Fleet: (*struct{ sqlcollapse.Fleet })(nil)},
+	} {
+		for _, open := range adaptertest.WaysToOpen {
+			wantText(t, errOf(open(inner, "", cfg)), "Config."+text)
+		}
+		wantText(t, errOf(sqlcollapse.Wrap(inner, cfg).Open("")), "Config."+text)
+	}
+}
+
+func TestMissingDriver(t *testing.T) {
+	var cfg sqlcollapse.Config
+	wantText(t, errOf(sqlcollapse.Open("nonesuch", "", cfg)), `unknown driver "nonesuch"`)
+	wantText(t, errOf(adaptertest.WaysToOpen["Register"](nil, "", cfg)), "driver is nil")
+	wantText(t, errOf(sqlcollapse.NewConnector(nil, cfg)), "connector is nil")
+	_, ok := sqlcollapse.ConnectorOf(nil)
+	wantEqual(t, "ConnectorOf(nil)", ok, false)
+}
+
+// disguised connects to a fake, but names another driver.
+type disguised struct {
+	driver.Connector
+	as driver.Driver
+}
+
+func (d disguised) Driver() driver.Driver { return d.as }
+
+type dsnRefuser struct{ driver.Driver }
+
+func (dsnRefuser) OpenConnector(string) (driver.Connector, error) { return nil, errDriver }
+
+func TestBadDSNFailsInOpenAsOnTheBareDriver(t *testing.T) {
+	for _, way := range []string{"Register", "Wrap", "Open"} {
+		wantEqual(t, way, errOf(adaptertest.WaysToOpen[way](dsnRefuser{}, "bad", sqlcollapse.Config{})), errDriver)
+	}
+}
+
+func TestDialectComesFromTheDriver(t *testing.T) {
+	fake := new(fakedb.DB)
+	for as, executions := range map[driver.Driver]int64{stdlib.GetDefaultDriver(): 1, fake.Driver(): 0} {
+		c, err := sqlcollapse.NewConnector(disguised{fake.Connector(), as}, sqlcollapse.Config{Logger: slog.New(slog.DiscardHandler)})
+		noError(t, err)
+		db := sql.OpenDB(c)
+		// Only PostgreSQL reads this as a string.
+		wantError(t, db.QueryRowContext(allowed, "SELECT $$; DELETE FROM t$$").Scan(), sql.ErrNoRows)
+		wantEqual(t, fmt.Sprintf("flights on %T", as), c.Stats().Executions, executions)
+		noError(t, db.Close())
+	}
+}
+
+func TestOpenWarnsOfALimitLeftIn(t *testing.T) {
+	for _, c := range []struct{ maxOpen, limit, warnings int }{{4, 4, 1}, {4, 0, 0}, {0, 4, 0}} {
+		var log logLines
+		db, err := sqlcollapse.Open(adaptertest.Registered(new(fakedb.DB).Driver()), "", sqlcollapse.Config{
+			Pool: sqlcollapse.Pool{MaxOpen: c.maxOpen}, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		})
+		noError(t, err)
+		noError(t, errOf(db.Exec("CREATE TABLE t (n int)")))
+		db.SetMaxOpenConns(c.limit)
+		for range 3 {
+			wantError(t, db.QueryRow(fastRead).Scan(), sql.ErrNoRows)
+		}
+		wantEqual(t, fmt.Sprintf("warnings with %+v", c), len(log.all()), c.warnings)
+		noError(t, db.Close())
+	}
+}
+
+// The remaining tests go through go-sqlmock, as an application's would. It fails any call that it was not told to
 // expect, so one ExpectQuery for many callers shows that they shared.
 
 type shopRepo struct{ db *sql.DB }

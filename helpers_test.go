@@ -11,8 +11,10 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/adaptertest"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
@@ -242,4 +244,46 @@ func wantText(t *testing.T, err error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got the error %v, want one that says %q", err, text)
 	}
+}
+
+var (
+	waysToOpen = adaptertest.WaysToOpen
+	dsnFake    = adaptertest.DSNFake
+)
+
+var keeping = sqlcollapse.Allow(unmarked, sqlcollapse.MaxAge(time.Hour))
+
+type (
+	valueKey struct{}
+	otherKey struct{}
+)
+
+func withValue(ctx context.Context, v any) context.Context {
+	return context.WithValue(ctx, valueKey{}, v)
+}
+
+// hookPlaces are where a driver can read the context. Each makes what read returns the connection's session.
+var hookPlaces = map[string]func(r *rig, read func(context.Context) string){
+	"dial and reset": func(r *rig, read func(context.Context) string) {
+		r.fake.OnReset = func(ctx context.Context, c *fakedb.Conn) error { c.Session = read(ctx); return nil }
+		r.fake.OnConnect = r.fake.OnReset
+	},
+	"reset only": func(r *rig, read func(context.Context) string) {
+		r.fake.OnReset = func(ctx context.Context, c *fakedb.Conn) error { c.Session = read(ctx); return nil }
+	},
+	"query": func(r *rig, read func(context.Context) string) {
+		r.fake.Handle = func(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+			call.Conn.Session = read(ctx)
+			return r.echo(ctx, call)
+		}
+	},
+	"end of query": func(r *rig, read func(context.Context) string) {
+		r.fake.Handle = func(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+			res, err := r.echo(ctx, call)
+			if err == nil {
+				res.Sets[0].Rows[0][4] = read(ctx)
+			}
+			return res, err
+		}
+	},
 }

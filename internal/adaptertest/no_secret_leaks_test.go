@@ -1,4 +1,4 @@
-package sqlcollapse_test
+package adaptertest
 
 import (
 	"context"

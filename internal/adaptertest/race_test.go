@@ -1,5 +1,5 @@
 //go:build race
 
-package sqlcollapse_test
+package adaptertest
 
 const raceDetector = true

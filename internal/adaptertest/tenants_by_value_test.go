@@ -1,4 +1,4 @@
-package sqlcollapse_test
+package adaptertest
 
 import (
 	"context"
@@ -274,7 +274,7 @@ func TestWarningsNameTheKeyAndNoValue(t *testing.T) {
 			if len(log) != 1 || strings.Contains(log[0], secret) {
 				t.Fatalf("got the warnings %q, want one without a value", log)
 			}
-			for _, word := range []string{"sqlcollapse_test.valueKey", "IgnoreValue", "WithScope"} {
+			for _, word := range []string{"adaptertest.valueKey", "IgnoreValue", "WithScope"} {
 				wantEqual(t, "the warning has "+word, strings.Contains(log[0], word), true)
 			}
 		})

@@ -1,4 +1,4 @@
-package sqlcollapse_test
+package adaptertest
 
 import (
 	"context"
@@ -130,7 +130,7 @@ func TestOpenUsesTheRegisteredDriversOwnConnector(t *testing.T) {
 	r.fake = &fakedb.DB{Handle: r.echo}
 	d := roleDriver{r.fake.Driver(), new(atomic.Int64)}
 	var err error
-	r.DB, err = sqlcollapse.Open(registered(d), "", sqlcollapse.Config{})
+	r.DB, err = sqlcollapse.Open(Registered(d), "", sqlcollapse.Config{})
 	noError(t, err)
 	defer r.Close()
 	for _, ctx := range []context.Context{unmarked, allowed} {
@@ -259,7 +259,7 @@ func TestSlowQueryOutlastsShortDeadlines(t *testing.T) {
 
 // lib/pq does not return from a silent link, even when its context ends.
 func TestStuckFlightBlocksNothingElse(t *testing.T) {
-	for way, open := range waysToOpen {
+	for way, open := range WaysToOpen {
 		inBubble(t, way, func(t *testing.T) {
 			r := &rig{t: t, gate: fakedb.NewGate()}
 			r.fake = &fakedb.DB{Handle: func(_ context.Context, call *fakedb.Call) (*fakedb.Result, error) { return r.echo(unmarked, call) }}

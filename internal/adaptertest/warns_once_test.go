@@ -1,4 +1,4 @@
-package sqlcollapse_test
+package adaptertest
 
 import (
 	"database/sql"
@@ -58,7 +58,7 @@ func TestEachStatementWarnsUpToABound(t *testing.T) {
 }
 
 func TestWarningsGoToADefaultLoggerThatWasSetLater(t *testing.T) {
-	db, err := sqlcollapse.Open(registered(new(fakedb.DB).Driver()), "", sqlcollapse.Config{})
+	db, err := sqlcollapse.Open(Registered(new(fakedb.DB).Driver()), "", sqlcollapse.Config{})
 	noError(t, err)
 	defer db.Close()
 

@@ -1,4 +1,5 @@
-package sqlcollapse_test
+// Package leakcheck finds goroutines left behind by tests and examples that do not run in a synctest bubble.
+package leakcheck
 
 import (
 	"fmt"
@@ -9,8 +10,8 @@ import (
 	"time"
 )
 
-// TestMain looks for goroutines left by the tests and examples that do not run in a synctest bubble.
-func TestMain(m *testing.M) {
+// Main runs the tests and exits. It fails if a goroutine of the library outlives them.
+func Main(m *testing.M) {
 	code := m.Run()
 	for deadline := time.Now().Add(10 * time.Second); code == 0; time.Sleep(10 * time.Millisecond) {
 		left := strayGoroutines()
