@@ -54,7 +54,7 @@ text { font: 12px system-ui, sans-serif; fill: #1f2328 }
 func panel(b *bytes.Buffer, r *result) int {
 	m := r.metrics[0]
 	better := "less"
-	if m.unit == perSecond {
+	if m.unit.moreIsBetter() {
 		better = "more"
 	}
 	text(b, 0, 14, "name", fmt.Sprintf("%s: %s, %s is better", r.name, m.name, better))

@@ -34,6 +34,8 @@ type contender struct {
 type front struct {
 	read    func(ctx context.Context, id int64) (product, error)
 	written func(ctx context.Context, id int64) // called after a write has committed; may be nil
+
+	transact transactFunc // nil where no workload needs it
 }
 
 var (
@@ -111,5 +113,5 @@ func allow(opts ...sqlcollapse.Option) func(context.Context) context.Context {
 
 func forgetting(r repository) front {
 	c, _ := sqlcollapse.ConnectorOf(r.db)
-	return front{r.read, func(ctx context.Context, id int64) { c.Forget(ctx, r.query, id) }}
+	return front{read: r.read, written: func(ctx context.Context, id int64) { c.Forget(ctx, r.query, id) }}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/xml"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -113,10 +114,10 @@ func TestWrongAndStaleRowsAreNoticed(t *testing.T) {
 		return front{read: func(ctx context.Context, id int64) (product, error) { return r.read(ctx, id+1) }}
 	}}
 	for _, w := range allWorkloads(tinySize) {
-		switch w.name {
-		case "null-new", "transaction": // have no front
+		switch {
+		case w.name == "null-new", w.name == "transaction", strings.HasPrefix(w.name, "overload-"): // do not read through a front
 			continue
-		case "replay":
+		case w.name == "replay":
 			w.rows[500][1] = int64(-1)
 			w.contenders = []contender{floor}
 		default:
@@ -147,6 +148,28 @@ func TestWrongAndStaleRowsAreNoticed(t *testing.T) {
 		if got := m.stale.Load(); got != c.stale {
 			t.Errorf("%s: %d stale reads, want %d", c.name, got, c.stale)
 		}
+	}
+}
+
+func TestLostCommitIsNoticed(t *testing.T) {
+	pg, err := openPostgres(t.Context(), testserver.Postgres(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pg.close()
+
+	w := overloadBurst.workload(tinySize)
+	w.contenders = []contender{{name: "never-commits", open: openBare, front: func(r repository) front {
+		return front{transact: func(ctx context.Context, work func(statements) error) error {
+			tx, err := r.db.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			return errors.Join(work(sqlStatements{tx}), tx.Rollback())
+		}}
+	}}}
+	if _, err := measure(t.Context(), w, pg); err == nil || !strings.Contains(err.Error(), "is lost") {
+		t.Errorf("got %v, want a lost order", err)
 	}
 }
 

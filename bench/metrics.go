@@ -19,10 +19,13 @@ type unit int
 const (
 	number unit = iota
 	nanoseconds
-	perSecond // the only one of which more is better
+	perSecond
+	tally // of things achieved
 	percent
 	times
 )
+
+func (u unit) moreIsBetter() bool { return u == perSecond || u == tally }
 
 var (
 	lastDone          = metric{"last caller done", nanoseconds}

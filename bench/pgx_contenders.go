@@ -32,27 +32,28 @@ type readFunc = func(ctx context.Context, id int64) (product, error)
 // A native is a contender on a pgxpool.
 type native struct {
 	link  link
-	front func(*pgxpool.Pool) (_ readFunc, stop func(), _ error)
+	front func(*pgxpool.Pool) (_ front, stop func(), _ error)
 }
 
 func pgxContenders(l link, kind readKind) (plain, batched, collapsed contender) {
-	plain = contender{name: "pgxpool", native: &native{l, func(pool *pgxpool.Pool) (readFunc, func(), error) {
-		return kind.on(pool, false), func() {}, nil
+	plain = contender{name: "pgxpool", native: &native{l, func(pool *pgxpool.Pool) (front, func(), error) {
+		return front{read: kind.on(pool, false)}, func() {}, nil
 	}}}
 	batched = contender{name: "batch-loader", native: &native{l, kind.startLoader}}
-	collapsed = contender{name: "sqlcollapse-pgx", native: &native{l, func(inner *pgxpool.Pool) (readFunc, func(), error) {
+	collapsed = contender{name: "sqlcollapse-pgx", native: &native{l, func(inner *pgxpool.Pool) (front, func(), error) {
 		pool, err := pgxcollapse.New(inner, sqlcollapse.Config{ShareInTx: true})
-		return kind.on(pool, kind.marked), pool.Close, err
+		return front{read: kind.on(pool, kind.marked)}, pool.Close, err
 	}}}
 	return plain, batched, collapsed
 }
 
-func (n *native) connect(pg *postgres) (_ *client, err error) {
+func (n *native) connect(pg *postgres, conns int) (_ *client, err error) {
 	config, err := pgxpool.ParseConfig(pg.config.ConnString())
 	if err != nil {
 		return nil, err
 	}
-	config.ConnConfig, config.MaxConns = pg.config.Copy(), defaultConns
+	config.ConnConfig = pg.config.Copy()
+	config.MaxConns = int32(conns)
 	closeLink := func() error { return nil }
 	if n.link.delay > 0 {
 		r, err := startRelay(&config.ConnConfig.Config, n.link.delay)
@@ -65,12 +66,12 @@ func (n *native) connect(pg *postgres) (_ *client, err error) {
 	if err != nil {
 		return nil, errors.Join(err, closeLink())
 	}
-	read, stop, err := n.front(pool)
+	f, stop, err := n.front(pool)
 	if err != nil {
 		pool.Close()
 		return nil, errors.Join(err, closeLink())
 	}
-	return &client{front: front{read: read}, close: func() error {
+	return &client{front: f, admin: pg.admin, close: func() error {
 		stop()
 		pool.Close()
 		return closeLink()
@@ -111,7 +112,7 @@ type load struct {
 
 // startLoader is the fastest that one would write by hand: a goroutine for each connection sends all the reads that
 // wait in one pgx.Batch. No caller can leave it, and one read's error fails the whole batch.
-func (k readKind) startLoader(pool *pgxpool.Pool) (readFunc, func(), error) {
+func (k readKind) startLoader(pool *pgxpool.Pool) (front, func(), error) {
 	const maxBatch = 64
 	loads := make(chan *load, 1024)
 	var running sync.WaitGroup
@@ -122,7 +123,8 @@ func (k readKind) startLoader(pool *pgxpool.Pool) (readFunc, func(), error) {
 				for more := true; more && len(taken) < maxBatch; {
 					select {
 					case l, ok := <-loads:
-						if more = ok; ok {
+						more = ok
+						if ok {
 							taken = append(taken, l)
 						}
 					default:
@@ -142,7 +144,7 @@ func (k readKind) startLoader(pool *pgxpool.Pool) (readFunc, func(), error) {
 		err := <-l.done
 		return l.product, err
 	}
-	return read, func() { close(loads); running.Wait() }, nil
+	return front{read: read}, func() { close(loads); running.Wait() }, nil
 }
 
 func (k readKind) batchOf(loads []*load) *pgx.Batch {

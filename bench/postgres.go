@@ -55,6 +55,7 @@ func (pg *postgres) create(ctx context.Context) error {
 		CREATE UNLOGGED TABLE %[1]s.products (id bigint PRIMARY KEY, version bigint, name text) WITH (fillfactor = 70);
 		INSERT INTO %[1]s.products SELECT i, 0, 'product ' || i %% %[2]d FROM generate_series(0, %[3]d - 1) i;
 		ANALYZE %[1]s.products;
+		CREATE UNLOGGED TABLE %[1]s.orders (id bigint, tenant text);
 		CREATE VIEW %[1]s.tenant_products AS
 			SELECT * FROM %[1]s.products WHERE (id %% %[6]d)::text = current_setting('app.tenant');
 		CREATE VIEW %[1]s.slow_products AS SELECT p.* FROM %[1]s.products p, pg_sleep(%[4]f);

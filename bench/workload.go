@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -39,6 +40,7 @@ type turn func() (sample, error)
 type client struct {
 	front
 	db         *sql.DB
+	admin      *sql.DB // a bare handle for checks; nil on the null driver
 	close      func() error
 	mark       func(context.Context) context.Context
 	index      int          // among the workload's contenders
@@ -84,6 +86,10 @@ func allWorkloads(s size) []workload {
 		pgxLone(s, delayed, plainRead, 0.97),
 		pgxLone(s, loopback, unmarkedRead, 0.95),
 		pgxLone(s, delayed, unmarkedRead, 0.98),
+		overloadBurst.workload(s),
+		overloadSteady.workload(s),
+		overloadQuick.workload(s),
+		overloadShared.workload(s),
 		largeStampede(s, 10, 15),
 		largeStampede(s, 100, 5),
 	}
@@ -140,8 +146,9 @@ func measure(ctx context.Context, w workload, pg *postgres) (r *result, err erro
 }
 
 func (w workload) connect(c contender, pg *postgres) (_ *client, err error) {
+	conns := cmp.Or(w.conns, defaultConns)
 	if c.native != nil {
-		return c.native.connect(pg)
+		return c.native.connect(pg, conns)
 	}
 	cl := &client{mark: c.mark}
 	var inner driver.Connector
@@ -155,20 +162,18 @@ func (w workload) connect(c contender, pg *postgres) (_ *client, err error) {
 		inner = null
 	} else {
 		inner = pg.connector(&cl.executions)
+		cl.admin = pg.admin
 	}
 
-	conns := defaultConns
-	if w.conns > 0 {
-		conns = w.conns
-	}
 	if cl.db, err = c.open(inner, conns); err != nil {
 		return nil, err
 	}
-	if cl.close = cl.db.Close; cl.mark == nil {
+	cl.close = cl.db.Close
+	if cl.mark == nil {
 		cl.mark = func(ctx context.Context) context.Context { return ctx }
 	}
 	r := repository{cl.db, w.query, cl.mark}
-	cl.front = front{read: r.read}
+	cl.front = front{read: r.read, transact: transactOnSQL(cl.db)}
 	if c.front != nil {
 		cl.front = c.front(r)
 	}
