@@ -16,16 +16,12 @@ var _ engine.Backend[pgx.Rows] = backend{}
 // A backend does for the engine what depends on the pool and the rows being pgx's.
 type backend struct{ *Pool }
 
-// spare reports whether a connection could be had without waiting. One that has just been given back looks free
-// until the read that waits for it has woken.
-func (p *Pool) spare() bool { return p.free() > p.routes.acquiring.Load() }
-
 func (p *Pool) free() int32 {
 	s := p.inner.Stat()
 	return s.MaxConns() - s.AcquiredConns() - s.ConstructingConns()
 }
 
-func (b backend) Spare() bool { return b.spare() }
+func (b backend) Spare() bool { return b.queues.Spare() }
 
 func (b backend) Busy() bool {
 	s := b.inner.Stat()
@@ -68,11 +64,11 @@ func (b backend) Decode(ctx context.Context, data []byte) (engine.Result[pgx.Row
 		return nil, err
 	}
 	defer c.Release()
-	res, err := c.recorder.Decode(data)
+	res, err := c.Recorder.Decode(data)
 	if err != nil {
 		return nil, err
 	}
-	b.knownTypes.Store(c.recorder.Apart())
+	b.knownTypes.Store(c.Recorder.Apart())
 	return res, nil
 }
 

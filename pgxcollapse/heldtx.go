@@ -61,7 +61,7 @@ func (t *transaction) standIn() *transaction {
 
 // mayTravel reports whether q can go to the server together with BEGIN, the setup and COMMIT.
 func (t *transaction) mayTravel(q *query) bool {
-	return t.inner == nil && q.mayTravel() && !slices.ContainsFunc(t.setup, func(s statement) bool { return !s.travels() })
+	return t.inner == nil && q.canPipeline() && !slices.ContainsFunc(t.setup, func(s statement) bool { return !s.canPipeline() })
 }
 
 // querySetup runs setup whose row is wanted. The transaction can still be shared.
@@ -122,7 +122,7 @@ func (t *transaction) execute(ctx context.Context, q *query, x *engine.Execution
 	if noConn, err = t.catchUp(ctx, x); err != nil {
 		return nil, noConn, err
 	}
-	if err = t.conn.sending(x); err != nil {
+	if err = sending(t.conn, x); err != nil {
 		t.GiveUp()
 		return nil, false, err
 	}
@@ -183,7 +183,7 @@ func (t *transaction) begin(ctx context.Context) (err error) {
 			t.conn = conn{}
 		}
 	}()
-	t.writer.conn = t.conn.raw
+	t.writer.conn = t.conn.Raw
 	t.inner, err = t.conn.BeginTx(ctx, t.opts)
 	return err
 }

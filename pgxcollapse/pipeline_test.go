@@ -76,7 +76,7 @@ func (c *convoy) lineUp(ctxOf func(id int) context.Context, ids ...int) (answers
 	answers = map[int]func() string{}
 	for i, id := range ids {
 		answers[id] = start(func() string { return c.read(ctxOf(id), id) })
-		await(c.T, "reads in line", i+1, func() int { return c.InLine(point) })
+		await(c.T, "reads in line", i+1, func() int { return c.Waiting(point) })
 	}
 	held[0].Release()
 	return answers, held[1].Release

@@ -23,6 +23,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/link"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/pipeline"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
 
@@ -34,7 +35,7 @@ type Pool struct {
 	limits   replay.Limits
 	execMode pgx.QueryExecMode
 	sessions sessions
-	routes   routes
+	queues   *pipeline.Queues
 
 	knownTypes atomic.Pointer[replay.Recorder] // for results from other processes
 	dialled    atomic.Bool
@@ -61,7 +62,7 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 	engineConfig.Parties = true
 
 	p := &Pool{inner: pool, execMode: inner.ConnConfig.DefaultQueryExecMode}
-	p.routes.stall = stall
+	p.queues = pipeline.NewQueues(p.free)
 	p.limits.MaxBytes, p.limits.Budget.Max = cfg.MaxResultBytes, cfg.MaxBufferedBytes
 	p.limits.Budget.SetPoolSize(cfg.Pool.MaxOpen)
 	p.engine = engine.New[pgx.Rows](engineConfig, backend{p})
@@ -110,7 +111,7 @@ func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	if err != nil {
 		return failedBatch{err: err}
 	}
-	return (&writer{pool: p, conn: c.raw}).sendBatch(ctx, c, b, writes, c)
+	return (&writer{pool: p, conn: c.Raw}).sendBatch(ctx, c, b, writes, c)
 }
 
 // CopyFrom is pgxpool's. It forgets the tags of ctx.

@@ -3,7 +3,6 @@ package pgxcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -74,12 +73,12 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (_ pgx.Rows, no
 	if err != nil {
 		return nil, true, err
 	}
-	_ = c.sending(&x) // only a shared execution is ever stopped
+	_ = sending(c, &x) // only a shared execution is ever stopped
 	if !q.queryWrites() {
 		rows, _, err := q.sendAlone(ctx, c, &x)
 		return rows, false, err
 	}
-	w := &writer{pool: q.pool, conn: c.raw}
+	w := &writer{pool: q.pool, conn: c.Raw}
 	rows, err := w.query(ctx, c, &q.statement, func() {
 		c.Release()
 		w.forget(ctx)
@@ -89,15 +88,16 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (_ pgx.Rows, no
 
 // executeShared sends a read with others that wait for a connection, or else by itself.
 func (q *query) executeShared(ctx context.Context, x *engine.Execution) (rows pgx.Rows, noConn bool, err error) {
-	c, s, err := q.board(ctx, x)
+	outcome, err := q.joinQueue(ctx, x)
 	switch {
 	case err != nil:
 		return nil, true, err
-	case s != nil && s.err != nil:
-		return nil, false, s.err
-	case s != nil && s.result != nil:
-		return s.result.Open(ctx), false, nil
+	case outcome.Err != nil:
+		return nil, false, outcome.Err
+	case outcome.Result != nil:
+		return outcome.Result.Open(ctx), false, nil
 	}
+	c := outcome.Conn
 	// On pgxpool a dead connection fails one call, and here it would fail all who wait. So the read gets a second try.
 	for retried := false; ; retried = true {
 		if c.Conn == nil {
@@ -126,7 +126,7 @@ func (q *query) connect(ctx context.Context, x *engine.Execution, inDoubt bool) 
 			c.Release()
 			continue
 		}
-		if err := c.sending(x); err != nil {
+		if err := sending(c, x); err != nil {
 			c.Release()
 			return conn{}, err
 		}
@@ -136,16 +136,14 @@ func (q *query) connect(ctx context.Context, x *engine.Execution, inDoubt bool) 
 
 // sendAlone leaves c to the rows. lost says that the connection died before the first of them.
 func (q *query) sendAlone(ctx context.Context, c conn, x *engine.Execution) (rows pgx.Rows, lost bool, err error) {
-	if r := q.pool.routes.find(q.text.SQL); r != nil {
-		defer func(began time.Time) { r.note(1, time.Since(began)) }(time.Now())
-	}
+	defer q.pool.queues.StartStopwatch(q.text.SQL).Stop()
 	if q.tx != nil {
-		return q.readInTrip(ctx, c, x)
+		return q.sendTx(ctx, c, x)
 	}
 	open := false
 	defer func() {
 		if !open {
-			lost = c.raw.IsClosed()
+			lost = c.Raw.IsClosed()
 			c.Release()
 		}
 	}()
@@ -153,7 +151,7 @@ func (q *query) sendAlone(ctx context.Context, c conn, x *engine.Execution) (row
 		return nil, false, err
 	}
 	q.from, q.live, open = c, liveRows{Rows: rows, conn: c}, true
-	return &q.live, c.raw.IsClosed(), nil
+	return &q.live, c.Raw.IsClosed(), nil
 }
 
 // Connect implements [engine.Query].
@@ -189,7 +187,7 @@ func (q *query) Capture(ctx context.Context, rows pgx.Rows) (engine.Result[pgx.R
 			backend{}.Discard(rows)
 		}
 	}()
-	res, stream, why := q.from.recorder.Capture(ctx, rows)
+	res, stream, why := q.from.Recorder.Capture(ctx, rows)
 	if returned = true; res == nil {
 		return nil, stream, why
 	}

@@ -1,4 +1,4 @@
-package pgxcollapse
+package pipeline
 
 import (
 	"cmp"
@@ -10,36 +10,37 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
 
-// A seat is one read's place in a line or a pipeline.
-type seat struct {
-	ctx  context.Context
-	done chan struct{} // closed when it is settled, or has become a head
-	head bool          // guarded by the route's mutex
+// A waiter is one read's place in a line or a pipeline.
+type waiter struct {
+	ctx      context.Context
+	done     chan struct{} // closed when it is settled, or has become a head
+	promoted bool          // guarded by the route's mutex
 
-	// The read's call returns once the seat is settled, and may then reuse its arguments and its context. So the
+	// The read's call returns once the waiter is settled, and may then reuse its arguments and its context. So the
 	// pipeline touches those only under mu, and only until then.
 	mu      sync.Mutex
 	settled bool
-	query   *query
-	how     engine.Execution
-	conn    conn
-	trip    trip
+	read    Read
+	answer  string
+	conn    Conn
+	script  script
 
 	// With neither of these, a settled read has to go again, alone.
 	result *replay.Result
 	err    error
 }
 
-func newSeat(ctx context.Context, q *query, x *engine.Execution) *seat {
-	return &seat{ctx: ctx, query: q, how: *x, done: make(chan struct{})}
+func newWaiter(ctx context.Context, r *Read) *waiter {
+	return &waiter{ctx: ctx, read: *r, done: make(chan struct{})}
 }
 
+func (s *waiter) outcome() Outcome { return Outcome{Result: s.result, Answer: s.answer, Err: s.err} }
+
 // await returns once s is settled, which it does itself if its context ends.
-func (s *seat) await() {
+func (s *waiter) await() {
 	select {
 	case <-s.done:
 	case <-s.ctx.Done():
@@ -51,7 +52,7 @@ func (s *seat) await() {
 var errAgain = errors.New("pgxcollapse: another read of the pipeline was in the way, so this one is sent again")
 
 // with calls use unless s is settled, and reports whether it did.
-func (s *seat) with(use func()) bool {
+func (s *waiter) with(use func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.settled {
@@ -62,15 +63,15 @@ func (s *seat) with(use func()) bool {
 }
 
 // settle reports false if s was settled before.
-func (s *seat) settle(result *replay.Result, err error) bool {
+func (s *waiter) settle(result *replay.Result, err error) bool {
 	return s.with(func() {
 		defer close(s.done)
 		s.settled, s.result, s.err = true, result, err
 		if result != nil {
-			s.trip.endStep(s.conn, result.CommandTag(), result.Err())
-			s.trip.end(s.conn, result.Err())
+			s.script.endStep(s.conn, result.CommandTag(), result.Err())
+			s.script.end(s.conn, result.Err())
 		} else {
-			s.trip.end(s.conn, cmp.Or(err, errAgain))
+			s.script.end(s.conn, cmp.Or(err, errAgain))
 		}
 	})
 }
@@ -78,9 +79,11 @@ func (s *seat) settle(result *replay.Result, err error) bool {
 // A pipeline sends several reads on one connection, with one Sync for all: behind a pooler in transaction mode, a
 // connection can change hands at each. It runs on a goroutine of its own, so that any of the reads can leave.
 type pipeline struct {
-	route *route
-	conn  conn
-	seats []*seat
+	history *history
+	stall   time.Duration
+	conn    Conn
+	members []*waiter
+	answer  string
 }
 
 // The server holds answers back until it has run all the reads, so there is no telling which of them is slow. After
@@ -91,14 +94,17 @@ const stall = 50 * time.Millisecond
 func (p *pipeline) run() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	p.history.mu.Lock()
+	p.stall = p.history.stall
+	p.history.mu.Unlock()
 	defer p.watch(ctx, cancel).Stop()
-	defer p.route.underWay.Add(-1)
+	defer p.history.running.Add(-1)
 	defer p.conn.Release()
 	returned := false
 	defer func() {
 		if !returned {
 			_ = recover() // it happens again when the read that caused it goes alone, where its caller is told
-			p.conn.kill()
+			p.conn.Kill()
 		}
 		p.dismiss()
 	}()
@@ -109,12 +115,12 @@ func (p *pipeline) run() {
 }
 
 func (p *pipeline) watch(ctx context.Context, cancel func()) *time.Timer {
-	return time.AfterFunc(p.route.stall, func() {
+	return time.AfterFunc(p.stall, func() {
 		for _, act := range []func(){p.giveUp, cancel} {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(p.route.stall):
+			case <-time.After(p.stall):
 				act()
 			}
 		}
@@ -122,13 +128,13 @@ func (p *pipeline) watch(ctx context.Context, cancel func()) *time.Timer {
 }
 
 func (p *pipeline) giveUp() {
-	p.route.gaveUp()
+	p.history.startPause()
 	p.dismiss()
 }
 
 // dismiss sends the reads that have no answer yet on their way.
 func (p *pipeline) dismiss() {
-	for _, s := range p.seats {
+	for _, s := range p.members {
 		func() {
 			defer func() { _ = recover() }() // as in run
 			s.settle(nil, nil)
@@ -138,38 +144,39 @@ func (p *pipeline) dismiss() {
 
 // plan readies each read's trip, and reports whether the pipeline can be sent.
 func (p *pipeline) plan(ctx context.Context) bool {
-	c, alike := p.conn, true
-	for _, s := range p.seats {
+	c, alike, asked := p.conn, true, false
+	for _, s := range p.members {
 		var err error
 		planned := s.with(func() {
 			s.conn = c
-			s.how.Progress.Connecting(false)
-			if err = s.how.Progress.Sending(); err == nil {
-				err = s.trip.plan(s.ctx, c, s.query, &s.how)
+			s.read.Progress.Connecting(false)
+			if err = s.read.Progress.Sending(); err == nil {
+				err = s.script.plan(s.ctx, c, &s.read, !asked)
 			}
 			if c.tracer != nil && alike {
-				_, alike = s.how.Party.Party() // a tracer may have used a value that tells the calls apart
+				_, alike = s.read.Group.Party() // a tracer may have used a value that tells the calls apart
 			}
 		})
 		if planned && err == nil {
-			err = c.prepare(ctx, s.trip.steps)
+			err = c.prepare(ctx, s.script.steps)
 		}
 		if err != nil {
 			s.settle(nil, nil) // alone, it gets the error from pgx itself
 		}
+		asked = asked || planned && err == nil
 	}
-	return alike && !c.raw.IsClosed()
+	return alike && !c.Raw.IsClosed()
 }
 
 func (p *pipeline) send(ctx context.Context) {
 	c, began := p.conn, time.Now()
-	wire := c.raw.PgConn().StartPipeline(ctx)
-	sent := make([]*seat, 0, len(p.seats))
-	for _, s := range p.seats {
+	wire := c.Raw.PgConn().StartPipeline(ctx)
+	sent := make([]*waiter, 0, len(p.members))
+	for _, s := range p.members {
 		var err error
 		s.with(func() {
-			if err = c.encode(s.trip.steps); err == nil {
-				c.queue(wire, s.trip.steps)
+			if err = c.encode(s.script.steps); err == nil {
+				c.queue(wire, s.script.steps)
 				sent = append(sent, s)
 			}
 		})
@@ -186,20 +193,20 @@ func (p *pipeline) send(ctx context.Context) {
 	if answered < len(sent) {
 		p.dismiss() // after an error the server skips the rest
 	} else if answered > 0 {
-		p.route.note(answered, time.Since(began))
+		p.history.record(answered, time.Since(began))
 	}
 	_ = c.finish(ctx, wire) // no read is left to be told
 }
 
 // receive settles s with its answer, and reports whether the next read has one too.
-func (p *pipeline) receive(ctx context.Context, wire *pgconn.Pipeline, s *seat) bool {
-	c, t := p.conn, &s.trip
+func (p *pipeline) receive(ctx context.Context, wire *pgconn.Pipeline, s *waiter) bool {
+	c, t := p.conn, &s.script
 	// An error is the read's own unless the connection has died, or its statement has to be prepared again.
 	own := func(step int, err error) bool {
-		return !c.outdated(&t.steps[step], err) && !c.raw.IsClosed() && ctx.Err() == nil
+		return !c.outdated(&t.steps[step], err) && !t.steps[step].question && !c.Raw.IsClosed() && ctx.Err() == nil
 	}
 	for step := range t.read {
-		tag, err := skipAnswer(wire)
+		tag, err := skipRows(wire, &t.steps[step], &p.answer)
 		if err != nil {
 			if own(step, err) {
 				s.settle(nil, err)
@@ -209,12 +216,17 @@ func (p *pipeline) receive(ctx context.Context, wire *pgconn.Pipeline, s *seat) 
 		s.with(func() { t.endStep(c, tag, nil) })
 	}
 
+	if s.read.Question != "" && p.answer == "" {
+		return false // the read that was to ask has left
+	}
+	s.with(func() { s.answer = p.answer })
+
 	var result *replay.Result
-	if reader, err := answer(wire); err != nil {
-		result = replay.Failure(c.recorder.Limits, err)
+	if reader, err := nextRows(wire); err != nil {
+		result = replay.Failure(c.Recorder.Limits, err)
 	} else {
 		var stream *replay.Rows
-		if result, stream, _ = c.recorder.Capture(ctx, pgx.RowsFromResultReader(c.recorder.Map, reader)); stream != nil {
+		if result, stream, _ = c.Recorder.Capture(ctx, pgx.RowsFromResultReader(c.Recorder.Map, reader)); stream != nil {
 			p.giveUp() // its rows may go on for long
 			stream.Close()
 			return false
@@ -225,7 +237,7 @@ func (p *pipeline) receive(ctx context.Context, wire *pgconn.Pipeline, s *seat) 
 		result.Release()
 	}
 	if err == nil && t.read > 0 {
-		_, err = skipAnswer(wire)
+		_, err = skipRows(wire, &t.steps[t.read+1], nil)
 	}
 	return err == nil
 }

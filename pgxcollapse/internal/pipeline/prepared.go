@@ -1,4 +1,4 @@
-package pgxcollapse
+package pipeline
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// maxPrepared is how many statements a connection keeps for trips, besides those in pgx's own cache, which its API
+// maxPrepared is how many statements a connection keeps for pipelines, besides those in pgx's own cache, which its API
 // does not reach.
 const maxPrepared = 128
 
@@ -26,14 +26,14 @@ type prepared struct {
 
 // prepare finds each step's description. It asks the server for a new one after the steps before it, since those may
 // set the role or the search_path by which it is read.
-func (c conn) prepare(ctx context.Context, steps []step) error {
+func (c Conn) prepare(ctx context.Context, steps []step) error {
 	for i := range steps {
 		s := &steps[i]
 		if s.unnamed || c.mode == pgx.QueryExecModeExec {
 			continue
 		}
-		if s.prepared = c.prepared[s.sql]; s.prepared == nil || s.prepared.outdated {
-			sd, err := c.describe(ctx, steps[:i], strings.Clone(s.sql))
+		if s.prepared = c.prepared[s.SQL]; s.prepared == nil || s.prepared.outdated {
+			sd, err := c.describe(ctx, steps[:i], strings.Clone(s.SQL))
 			if err != nil {
 				return err
 			}
@@ -44,11 +44,11 @@ func (c conn) prepare(ctx context.Context, steps []step) error {
 	return nil
 }
 
-func (c conn) describe(ctx context.Context, before []step, sql string) (sd *pgconn.StatementDescription, err error) {
+func (c Conn) describe(ctx context.Context, before []step, sql string) (sd *pgconn.StatementDescription, err error) {
 	if err := c.encode(before); err != nil {
 		return nil, err
 	}
-	pipeline, name, answers := c.raw.PgConn().StartPipeline(ctx), "", len(before)+1
+	pipeline, name, answers := c.Raw.PgConn().StartPipeline(ctx), "", len(before)+1
 	drop := func(name string) {
 		if name != "" {
 			pipeline.SendDeallocate(name)
@@ -89,7 +89,7 @@ func (c conn) describe(ctx context.Context, before []step, sql string) (sd *pgco
 
 // outdated follows a step's error, after which it is described anew, as pgx does. It reports whether the error was
 // due to the old description, and so is not the read's own.
-func (c conn) outdated(s *step, err error) bool {
+func (c Conn) outdated(s *step, err error) bool {
 	var refusal *pgconn.PgError
 	if s.prepared == nil || !errors.As(err, &refusal) {
 		return false
@@ -100,7 +100,7 @@ func (c conn) outdated(s *step, err error) bool {
 }
 
 // encode converts the arguments of steps, for queue.
-func (c conn) encode(steps []step) error {
+func (c Conn) encode(steps []step) error {
 	for len(c.encoders) < len(steps) {
 		c.encoders = append(c.encoders, pgx.ExtendedQueryBuilder{})
 	}
@@ -109,7 +109,7 @@ func (c conn) encode(steps []step) error {
 		if p := steps[i].prepared; p != nil {
 			sd = p.StatementDescription
 		}
-		if err := c.encoders[i].Build(c.recorder.Map, sd, steps[i].args); err != nil {
+		if err := c.encoders[i].Build(c.Recorder.Map, sd, steps[i].Args); err != nil {
 			return err
 		}
 	}
@@ -122,12 +122,12 @@ type knowingPipeline interface {
 }
 
 // queue adds the steps that encode has just converted.
-func (c conn) queue(pipeline *pgconn.Pipeline, steps []step) {
+func (c Conn) queue(pipeline *pgconn.Pipeline, steps []step) {
 	knowing, _ := any(pipeline).(knowingPipeline)
 	for i := range steps {
 		switch e, p := &c.encoders[i], steps[i].prepared; {
 		case p == nil:
-			pipeline.SendQueryParams(steps[i].sql, e.ParamValues, nil, e.ParamFormats, e.ResultFormats)
+			pipeline.SendQueryParams(steps[i].SQL, e.ParamValues, nil, e.ParamFormats, e.ResultFormats)
 		case p.Name == "":
 			pipeline.SendQueryParams(p.SQL, e.ParamValues, p.ParamOIDs, e.ParamFormats, e.ResultFormats)
 		case knowing == nil:
