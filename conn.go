@@ -30,7 +30,7 @@ var _ interface {
 // database/sql makes one call at a time on a conn and its statements, so there is no lock.
 type conn struct {
 	connector *Connector
-	seat      connpool.Seat
+	virtual   connpool.Virtual
 	checkout  context.Context // that database/sql took the conn with, if that is known
 	pin       *pin            // made for the first lease, since most waiters never need one
 	tx        *tx
@@ -38,13 +38,13 @@ type conn struct {
 }
 
 func (c *Connector) newConn() *conn {
-	c.pool.OpenSeat()
+	c.pool.VirtualOpened()
 	return &conn{connector: c}
 }
 
 // standIn returns a conn for a flight that cn's caller starts, and may leave. database/sql does not know of it.
 func (cn *conn) standIn() *conn {
-	s := &conn{connector: cn.connector, pin: &pin{connector: cn.connector, ticket: cn.seat.Ticket(), forFlight: true}}
+	s := &conn{connector: cn.connector, pin: &pin{connector: cn.connector, caller: cn.virtual.Caller(), forFlight: true}}
 	if cn.tx != nil {
 		s.tx = cn.tx.standIn(s)
 	}
@@ -83,7 +83,7 @@ func (cn *conn) lease(ctx context.Context, x engine.Execution, why purpose, op f
 		x.Session = cn.sessionContext(ctx)
 	}
 	if !cn.pin.forFlight {
-		cn.pin.ticket, cn.pin.brief = cn.seat.Ticket(), cn.endsUnseen()
+		cn.pin.caller, cn.pin.brief = cn.virtual.Caller(), cn.endsUnseen()
 	}
 	return cn.pin.open(ctx, x, why, op)
 }
@@ -171,7 +171,7 @@ func (cn *conn) IsValid() bool {
 	}
 	cn.unpin()
 	cn.checkout = nil
-	cn.connector.pool.RestSeat(&cn.seat)
+	cn.connector.pool.VirtualReturned(&cn.virtual)
 	return !cn.broken
 }
 
@@ -183,7 +183,7 @@ func (cn *conn) ResetSession(ctx context.Context) error {
 		return driver.ErrBadConn
 	}
 	cn.checkout = ctx
-	cn.connector.pool.ReuseSeat(&cn.seat)
+	cn.connector.pool.VirtualReused(&cn.virtual)
 	return nil
 }
 
@@ -191,7 +191,7 @@ func (cn *conn) Close() error {
 	// database/sql skips IsValid after driver.ErrBadConn.
 	cn.broken = true
 	cn.unpin()
-	return cn.connector.pool.CloseSeat(&cn.seat)
+	return cn.connector.pool.VirtualClosed(&cn.virtual)
 }
 
 // CheckNamedValue accepts everything. The driver's own checks need a real connection, and run there.
@@ -231,7 +231,7 @@ func (cn *conn) raw(ctx context.Context) (inner driver.Conn, err error) {
 	_, err = cn.use(ctx, engine.Execution{}, toSend, func(p *pin) error {
 		inner = p.lendRaw()
 		e := cn.connector.engine
-		e.TagWrite(ctx, cn.engineTx(), e.Texts.Lookup(""), nil, &p.conn().Tagged)
+		e.TagWrite(ctx, cn.engineTx(), e.Texts.Lookup(""), nil, &dataOf(p.conn()).tagged)
 		return nil
 	})
 	return inner, err

@@ -25,13 +25,14 @@ var (
 type Connector struct {
 	engine  *engine.Engine[driver.Rows]
 	backend *backend
-	pool    *connpool.Pool
+	pool    connpool.Pool
 	driver  *wrapper
 	dialect Dialect
 	budget  sqlrows.Budget
 
 	sawIsValid atomic.Bool // no wrapper above hides it
 
+	outerLimit  func() int   // of the sql.DB, if that is known
 	limitChecks atomic.Int64 // how many more queries look for a SetMaxOpenConns that was left in
 
 	closeOnce sync.Once
@@ -120,7 +121,8 @@ func (m Mode) orOff(warnings *engine.Warnings) engine.Mode {
 
 // watch lets c see the limit of db, which must not have been used yet.
 func (c *Connector) watch(db *sql.DB, p Pool) {
-	c.pool.OuterLimit = func() int { return db.Stats().MaxOpenConnections }
+	c.outerLimit = func() int { return db.Stats().MaxOpenConnections }
+	c.pool.SetOuterLimit(c.outerLimit)
 	if p.MaxOpen > 0 {
 		c.limitChecks.Store(1024) // a program sets the limit as it starts, and looking takes database/sql's lock
 	}
@@ -131,7 +133,7 @@ func (c *Connector) warnOfOuterLimit() {
 		return
 	}
 	c.limitChecks.Add(-1)
-	if limit := c.pool.OuterLimit(); limit > 0 {
+	if limit := c.outerLimit(); limit > 0 {
 		c.limitChecks.Store(0)
 		c.engine.Warnings.Once("db.SetMaxOpenConns limits how many callers can share a query",
 			"limit", limit, "fix", "remove it: Pool.MaxOpen already limits the real connections")

@@ -34,7 +34,7 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Ro
 		return nil, noConn, err
 	case writes: // it may have committed already, or do so only when its rows close
 		if cn.tx == nil {
-			cn.connector.engine.MayHaveCommitted(&cn.pin.conn().Tagged)
+			cn.connector.engine.MayHaveCommitted(&dataOf(cn.pin.conn()).tagged)
 		}
 		end := wrote
 		wrote, rows = nil, driverutil.AfterClose(rows, func(err error) {
@@ -78,7 +78,7 @@ func (q *query) write(ctx context.Context, p *pin) (end func(error)) {
 	e, real, t, text := p.connector.engine, p.conn(), q.conn.tx, q.text
 	p.wrote = true
 	real.Session.Wrote()
-	e.TagWrite(ctx, q.conn.engineTx(), text, q.args, &real.Tagged)
+	e.TagWrite(ctx, q.conn.engineTx(), text, q.args, &dataOf(real).tagged)
 	e.Writes.Begin()
 	return func(err error) {
 		e.Writes.End()
@@ -87,7 +87,7 @@ func (q *query) write(ctx context.Context, p *pin) (end func(error)) {
 		}
 		commits := text.Has(sqltext.SessionCommit) || p.connector.dialect == DialectMySQL && text.Has(sqltext.SessionBegin)
 		if commits || (!p.inTx || t != nil && t.ended) && !real.Session.InTransaction() {
-			e.Committed(ctx, &real.Tagged, err)
+			e.Committed(ctx, &dataOf(real).tagged, err)
 		}
 	}
 }

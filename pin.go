@@ -13,7 +13,7 @@ import (
 // has been closed.
 type pin struct {
 	connector *Connector
-	ticket    connpool.Ticket
+	caller    connpool.Caller
 	lease     connpool.Lease
 	session   context.Context // that the connection was dialled or reset with
 	stmts     []realStmt      // in use during this lease
@@ -43,13 +43,15 @@ const (
 // one is sent again here, once for all its waiters, and so is a BEGIN that database/sql takes to have succeeded.
 func (p *pin) open(ctx context.Context, x engine.Execution, why purpose, op func(*pin) error) (noConn bool, err error) {
 	pool, forMany := p.connector.pool, x.Shared || why == toBegin
-	if ok, err := pool.Reserve(ctx, &p.lease, connpool.Want{Ticket: p.ticket, Shared: forMany, NoWait: x.NoWait}); err != nil {
-		return true, err
-	} else if !ok {
+	p.lease, err = pool.Reserve(ctx, connpool.Request{Caller: p.caller, Shared: forMany, NoWait: x.NoWait})
+	if err == connpool.ErrNoneFree {
 		return true, engine.ErrAgain
 	}
+	if err != nil {
+		return true, err
+	}
 	if p.session = x.Session; x.Progress != nil {
-		x.Progress.Connecting(p.conn() != nil)
+		x.Progress.Connecting(p.lease.HasIdle())
 	}
 	if forMany {
 		return p.tryForMany(ctx, x, op)
@@ -74,7 +76,7 @@ func (p *pin) open(ctx context.Context, x engine.Execution, why purpose, op func
 
 func (p *pin) tryForMany(ctx context.Context, x engine.Execution, op func(*pin) error) (noConn bool, err error) {
 	if p.forFlight {
-		p.lease.WriteOffAfter(ctx)
+		p.lease.RevokeIfHung(ctx)
 	}
 	returned := false
 	defer p.discardUnless(&returned)
@@ -127,8 +129,8 @@ func (p *pin) discardUnless(returned *bool) {
 func (p *pin) close(broken bool) (valid bool) {
 	p.shelveStmts()
 	if p.raw {
-		p.conn().Cache = sqlrows.ConnCache{} // it may have been given new types
-		p.connector.engine.Committed(context.Background(), &p.conn().Tagged, nil)
+		dataOf(p.conn()).types = sqlrows.ConnCache{} // it may have been given new types
+		p.connector.engine.Committed(context.Background(), &dataOf(p.conn()).tagged, nil)
 	}
 	if broken {
 		p.lease.Discard()

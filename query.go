@@ -48,7 +48,7 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 	}
 	rows, err := c.engine.Do(ctx, req)
 	if err != nil {
-		cn.seat.Leave()
+		cn.virtual.CallerLeft()
 	}
 	if stop != nil && err != nil {
 		stop()

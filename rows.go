@@ -15,7 +15,7 @@ var _ engine.Backend[driver.Rows] = (*backend)(nil)
 
 // A backend does for the engine what depends on the rows being a driver's.
 type backend struct {
-	*connpool.Pool
+	connpool.Pool
 	connector      *Connector
 	maxResultBytes int64
 }
@@ -47,12 +47,12 @@ func (b *backend) Decode(_ context.Context, data []byte) (engine.Result[driver.R
 
 // borrow lends a real connection to a result from another process, which may need the driver's types.
 func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *sqlrows.ConnCache)) error {
-	return b.lend(ctx, ctx, connpool.Ticket{}, func(c *connpool.Conn) { use(c.Inner, &c.Cache) })
+	return b.lend(ctx, ctx, connpool.Caller{}, func(c *connpool.Conn) { use(c.Inner, &dataOf(c).types) })
 }
 
 // lend lets use have a connection on which it sends nothing.
-func (b *backend) lend(ctx, session context.Context, ticket connpool.Ticket, use func(*connpool.Conn)) error {
-	p := pin{connector: b.connector, ticket: ticket}
+func (b *backend) lend(ctx, session context.Context, caller connpool.Caller, use func(*connpool.Conn)) error {
+	p := pin{connector: b.connector, caller: caller}
 	_, err := p.open(ctx, engine.Execution{Session: session, Shared: true, Progress: unwatched{}}, toSend, func(*pin) error {
 		use(p.conn())
 		return nil

@@ -16,11 +16,11 @@ var _ engine.Query[driver.Rows] = (*query)(nil)
 
 // Connect implements [engine.Query].
 func (q *query) Connect(ctx context.Context, x engine.Execution) error {
-	ticket := q.conn.seat.Ticket()
+	caller := q.conn.virtual.Caller()
 	if p := q.conn.pin; p != nil && p.forFlight {
-		ticket = p.ticket
+		caller = p.caller
 	}
-	return q.conn.connector.backend.lend(ctx, x.Session, ticket, func(*connpool.Conn) {})
+	return q.conn.connector.backend.lend(ctx, x.Session, caller, func(*connpool.Conn) {})
 }
 
 type unwatched struct{}
@@ -28,7 +28,7 @@ type unwatched struct{}
 func (unwatched) Connecting(bool) {}
 func (unwatched) Sending() error  { return nil }
 
-// Detach returns a query on a virtual connection of its own, which takes its real one from the same seat.
+// Detach returns a query on a virtual connection of its own, which leases a real one on behalf of the same caller.
 func (q *query) Detach(args engine.Args) engine.Query[driver.Rows] {
 	d := &query{conn: q.conn.standIn(), text: q.text.Kept(), args: args}
 	if q.stmt != nil {
@@ -42,7 +42,7 @@ func (q *query) Capture(ctx context.Context, rows driver.Rows) (_ engine.Result[
 	cn, c, p := q.conn, q.conn.connector, q.conn.pin
 	returned := false
 	defer cn.discardUnless(&returned)
-	res, stream := sqlrows.Capture(ctx, p.conn().Inner, &p.conn().Cache, rows, c.backend.maxResultBytes, &c.budget)
+	res, stream := sqlrows.Capture(ctx, p.conn().Inner, &dataOf(p.conn()).types, rows, c.backend.maxResultBytes, &c.budget)
 	if stream != nil {
 		returned = true
 		return nil, driverutil.AfterClose(stream.Rows(), cn.done), streamReasons[stream.Cause]

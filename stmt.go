@@ -5,10 +5,10 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+	"github.com/sqlcollapse/sqlcollapse/internal/stmtcache"
 )
 
 var _ interface {
@@ -21,8 +21,8 @@ var _ interface {
 type stmt struct {
 	conn   *conn
 	text   *sqltext.Text
-	pooled *connpool.Statement // nil once closed
-	ofTx   bool                // a transaction prepared it
+	pooled *stmtcache.Statement // nil once closed
+	ofTx   bool                 // a transaction prepared it
 }
 
 func (cn *conn) Prepare(query string) (driver.Stmt, error) {
@@ -36,7 +36,7 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 	s := &stmt{conn: cn, text: c.engine.Texts.Lookup(sql).Kept()}
 	origin := driverutil.CalledFrom()
 	if origin == driverutil.FromElsewhere {
-		s.pooled = c.pool.FindStatement(s.text.SQL)
+		s.pooled = c.pool.Statements().Find(s.text.SQL)
 	}
 	known, mayShare := s.pooled != nil, !cn.pinned() && origin != driverutil.FromConn && c.engine.MayShare(ctx, s.text)
 	if t := cn.tx; t != nil {
@@ -50,7 +50,7 @@ func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, er
 		return s, nil
 	}
 	if !known {
-		s.pooled = c.pool.NewStatement(s.text.SQL)
+		s.pooled = c.pool.Statements().Open(s.text.SQL)
 	}
 
 	prepare := func(p *pin) error {
@@ -118,7 +118,7 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driv
 type realStmt struct {
 	driver.Stmt
 	user    *stmt
-	pooled  *connpool.Statement
+	pooled  *stmtcache.Statement
 	session string
 }
 
@@ -133,7 +133,7 @@ func (p *pin) realStmt(ctx context.Context, user *stmt) (driver.Stmt, error) {
 		}
 	}
 	s := realStmt{user: user, pooled: user.pooled, session: p.sessionID()}
-	shelved, preparedIn := p.conn().Take(s.pooled)
+	shelved, preparedIn := p.conn().Statements.Take(s.pooled)
 	if s.Stmt = shelved; shelved != nil && (preparedIn != s.session || preparedIn == unknownSession) {
 		s.Stmt, _ = nil, shelved.Close() // as in database/sql, nobody is there to be told
 	}
@@ -182,7 +182,7 @@ func (p *pin) closeTxStmts() {
 
 func (p *pin) shelveStmts() {
 	for _, s := range p.stmts {
-		p.conn().Shelve(s.pooled, s.Stmt, s.session)
+		p.conn().Statements.Put(s.pooled, s.Stmt, s.session)
 	}
 	clear(p.stmts)
 	p.stmts = p.stmts[:0]

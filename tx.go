@@ -106,7 +106,7 @@ func (t *tx) end(commit bool) (err error) {
 	if p.wrote {
 		c.engine.Writes.Begin()
 		defer c.engine.Writes.End()
-		tagged := &p.conn().Tagged
+		tagged := &dataOf(p.conn()).tagged
 		if !commit && c.dialect != DialectMySQL { // MySQL commits at DDL, and has tables that ignore a rollback
 			tagged.Take()
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/session"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -15,11 +15,11 @@ type sessions struct {
 	altered atomic.Int32
 
 	mu     sync.Mutex
-	byConn map[*pgx.Conn]*session
+	byConn map[*pgx.Conn]*connSession
 }
 
-type session struct {
-	connpool.Session
+type connSession struct {
+	session.State
 	altered bool
 }
 
@@ -29,12 +29,12 @@ func (ss *sessions) ran(p *Pool, conn *pgx.Conn, texts []*sqltext.Text, failed b
 	defer ss.mu.Unlock()
 	s, known := ss.byConn[conn]
 	if !known {
-		s = new(session)
+		s = new(connSession)
 	}
 	for _, t := range texts {
 		s.Ran(t, true, failed) // pgxpool closes a connection that comes back in a transaction, so only settings last
 	}
-	touched, altered := s.Settings()
+	touched, altered := s.TakeChanges().Settings, s.Altered()
 	if !touched || !altered && !s.altered {
 		return
 	}
@@ -43,7 +43,7 @@ func (ss *sessions) ran(p *Pool, conn *pgx.Conn, texts []*sqltext.Text, failed b
 		return
 	}
 	if ss.byConn == nil {
-		ss.byConn = make(map[*pgx.Conn]*session)
+		ss.byConn = make(map[*pgx.Conn]*connSession)
 	}
 	ss.byConn[conn] = s
 	go ss.awaitClose(p, conn, conn.PgConn().CleanupDone())
@@ -59,7 +59,7 @@ func (ss *sessions) awaitClose(p *Pool, conn *pgx.Conn, closed <-chan struct{}) 
 	delete(ss.byConn, conn)
 }
 
-func (ss *sessions) setLocked(p *Pool, s *session, altered bool) {
+func (ss *sessions) setLocked(p *Pool, s *connSession, altered bool) {
 	if altered && !s.altered {
 		ss.altered.Add(1)
 	} else if !altered && s.altered {

@@ -2,67 +2,98 @@ package connpool
 
 import (
 	"database/sql/driver"
+	"slices"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
-	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
+	"github.com/sqlcollapse/sqlcollapse/internal/session"
+	"github.com/sqlcollapse/sqlcollapse/internal/stmtcache"
 )
 
 // A Conn is a real connection. Only the holder of its lease may use it.
 type Conn struct {
-	Inner   driver.Conn
-	Cache   sqlrows.ConnCache
-	Session Session
-	Tagged  cache.Set // by writes that have not committed
+	Inner      driver.Conn
+	Session    session.State
+	Statements stmtcache.Prepared
+	Data       any // whatever the pool's user keeps with the connection
 
-	pool      *Pool
+	pool      *base
 	resetter  driver.SessionResetter
 	validator driver.Validator
-	seat      *Seat            // that it belongs to, without MaxOpen
 	dialKeys  ctxvalues.KeySet // the context keys that its dial read
-	born      time.Time
+	dialledAt time.Time
 	dialTook  time.Duration
-	shelf     shelf
-	stateful  bool // it holds a setting, a transaction or data that a new connection would lack
 
 	// As of the end of its last lease.
-	doubts    uint32    // of the pool
-	checkouts uint32    // of its seat
-	idleSince time.Time // set only if it has a seat
+	state  connState
+	doubts uint32 // base.doubts
+
+	// For the dedicated pool.
+	owner       *Virtual  // the only virtual connection that it may serve, or nil if it serves no further lease
+	ownerReuses uint32    // owner.reuses at the end of its last lease
+	idleSince   time.Time // the end of its last lease
 
 	// Guarded by the pool's mutex.
-	expires time.Time
-	closing bool // it no longer counts as open
+	expires time.Time // for the bounded pool
+	closing bool      // it no longer counts as open
+}
+
+// A connState says which of the pool's counts include a connection.
+type connState struct {
+	inTx     bool
+	altered  bool
+	stateful bool // it holds a setting, a transaction or data that a new connection would lack
 }
 
 // SurvivesCancel reports whether database/sql would keep the connection after a cancelled transaction.
 func (c *Conn) SurvivesCancel() bool { return c.resetter != nil && c.validator != nil }
 
+func (c *Conn) isValid() bool { return c.validator == nil || c.validator.IsValid() }
+
+// inDoubt reports whether c was idle when Doubt was called. A connection that holds something which a new one would
+// lack is always worth a try.
+func (c *Conn) inDoubt() bool { return c.doubts != c.pool.doubts.Load() && !c.state.stateful }
+
 // endUse records how a lease has left the connection.
 func (c *Conn) endUse() {
 	p := c.pool
-	c.Session.settle(p)
-	if stateful := c.Session.altered || c.Session.inTx || c.Session.wrote && !p.cfg.Remote; stateful != c.stateful {
-		c.stateful = stateful
+	now := connState{inTx: c.Session.InTransaction(), altered: c.Session.Altered()}
+	now.stateful = now.inTx || now.altered || c.Session.HasWritten() && !p.cfg.Remote
+	c.report(now, c.Session.TakeChanges())
+	c.doubts = p.doubts.Load()
+	p.policy.afterUse(c)
+}
+
+// report brings the pool's counts up to date, and tells its user of changes. A setting that one lease has both set and
+// reset is no change.
+func (c *Conn) report(now connState, changes session.Changes) {
+	p := c.pool
+	before := c.state
+	if changes.RolledBack {
+		p.cfg.RolledBack()
+	}
+	if now != before {
+		c.state = now
+		p.inTx.Add(int32(count(now.inTx) - count(before.inTx)))
+		p.altered.Add(int32(count(now.altered) - count(before.altered)))
 		p.mu.Lock()
-		p.stateful += step(stateful)
+		p.stateful += count(now.stateful) - count(before.stateful)
 		p.mu.Unlock()
 	}
-	if c.doubts = p.doubts.Load(); c.seat != nil {
-		c.checkouts, c.idleSince = c.seat.checkouts.Load(), time.Now()
+	if changes.Settings && (now.altered || before.altered) {
+		p.statements.UnpublishAll()
+		p.cfg.SessionChanged()
 	}
 }
 
-// step returns how a count changes when something starts or stops being counted.
-func step(counted bool) int {
-	if counted {
+func count(b bool) int {
+	if b {
 		return 1
 	}
-	return -1
+	return 0
 }
 
-func (c *Conn) closingLocked() {
+func (c *Conn) markClosingLocked() {
 	if !c.closing {
 		c.closing = true
 		c.pool.open--
@@ -70,14 +101,40 @@ func (c *Conn) closingLocked() {
 }
 
 func (c *Conn) close() error {
-	p := c.pool
-	c.Session.end(p)
-	p.mu.Lock()
-	c.closingLocked()
-	if c.stateful {
-		p.stateful--
-	}
-	p.mu.Unlock()
-	c.shelf.closeWhere(func(*Statement) bool { return true })
+	changes := c.Session.TakeChanges()
+	changes.Settings = true // any that it has go with it
+	c.report(connState{}, changes)
+
+	c.pool.mu.Lock()
+	c.markClosingLocked()
+	c.pool.mu.Unlock()
+	c.Statements.CloseAll()
 	return c.Inner.Close()
+}
+
+// An idleList has the most recently used connection last.
+type idleList []*Conn
+
+// index returns where c is, which must be in the list.
+func (l *idleList) index(c *Conn) int {
+	i := len(*l) - 1
+	for (*l)[i] != c {
+		i--
+	}
+	return i
+}
+
+func (l *idleList) remove(i int) *Conn {
+	c := (*l)[i]
+	*l = slices.Delete(*l, i, i+1)
+	return c
+}
+
+func (l *idleList) removeWhere(match func(*Conn) bool) (removed []*Conn) {
+	for i := len(*l) - 1; i >= 0; i-- {
+		if match((*l)[i]) {
+			removed = append(removed, l.remove(i))
+		}
+	}
+	return removed
 }

@@ -14,7 +14,7 @@ import (
 
 type rig struct {
 	*testing.T
-	*Pool
+	Pool
 	fake *fakedb.DB
 }
 
@@ -37,27 +37,26 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) lease(ctx context.Context, want Want) *Lease {
+func (r *rig) lease(ctx context.Context, want Request) *Lease {
 	r.Helper()
-	l := new(Lease)
-	_, err := r.Reserve(ctx, l, want)
+	l, err := r.Reserve(ctx, want)
 	r.must(err)
 	r.must(l.Ready(ctx, false))
-	return l
+	return &l
 }
 
 // use returns the number of the connection that a lease gets.
-func (r *rig) use(ctx context.Context, want Want) int {
+func (r *rig) use(ctx context.Context, want Request) int {
 	r.Helper()
 	l := r.lease(ctx, want)
 	defer l.Release()
 	return fakedb.ConnOf(l.Conn().Inner).ID
 }
 
-func (r *rig) newSeat() (*Seat, Want) {
-	s := new(Seat)
-	r.OpenSeat()
-	return s, Want{Ticket: s.Ticket()}
+func (r *rig) newVirtual() (*Virtual, Request) {
+	v := new(Virtual)
+	r.VirtualOpened()
+	return v, Request{Caller: v.Caller()}
 }
 
 func (r *rig) want(what string, got []int, want ...int) {
@@ -69,15 +68,14 @@ func (r *rig) want(what string, got []int, want ...int) {
 
 func TestPlacesGoInOrderOfArrival(t *testing.T) {
 	run(t, Config{MaxOpen: 1}, func(r *rig) {
-		_, want := r.newSeat()
+		_, want := r.newVirtual()
 		holder := r.lease(r.Context(), want)
 		var order []int
 		for i := range 4 {
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
 			go func() {
-				var l Lease
-				if ok, _ := r.Reserve(ctx, &l, want); ok {
+				if l, err := r.Reserve(ctx, want); err == nil {
 					order = append(order, i)
 					l.Release()
 				}
@@ -86,8 +84,8 @@ func TestPlacesGoInOrderOfArrival(t *testing.T) {
 				cancel()
 			}
 		}
-		if ok, err := r.Reserve(r.Context(), new(Lease), Want{NoWait: true}); ok || err != nil {
-			r.Errorf("a lease that must not wait got %t and %v", ok, err)
+		if l, err := r.Reserve(r.Context(), Request{NoWait: true}); l.Held() || err != ErrNoneFree {
+			r.Errorf("a lease that must not wait got %t and %v", l.Held(), err)
 		}
 		holder.Release()
 		synctest.Wait()
@@ -95,13 +93,79 @@ func TestPlacesGoInOrderOfArrival(t *testing.T) {
 	})
 }
 
-func TestSeatHasItsOwnConnection(t *testing.T) {
+func TestLongestWaitingCallerIsServedFirst(t *testing.T) {
+	run(t, Config{MaxOpen: 1}, func(r *rig) {
+		_, want := r.newVirtual()
+		holder := r.lease(r.Context(), want)
+		start := time.Now()
+		at := func(ms time.Duration) time.Time { return start.Add(ms * time.Millisecond) }
+		var order []int
+		// Request i arrives at 10*i ms. The last one gives up.
+		for i, since := range []time.Time{{}, at(5), {}, at(-1), at(-7), at(-1), {}, at(25), at(-9)} {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			go func() {
+				if l, err := r.Reserve(ctx, Request{Caller: want.Caller, Since: since}); err == nil {
+					order = append(order, i)
+					l.Release()
+				}
+			}()
+			time.Sleep(10 * time.Millisecond)
+			if i == 8 {
+				cancel()
+			}
+		}
+		synctest.Wait()
+		holder.Release()
+		synctest.Wait()
+		r.want("order", order, 4, 3, 5, 0, 1, 2, 7, 6)
+	})
+}
+
+func TestCloseFailsWaitersButNotFlights(t *testing.T) {
+	run(t, Config{MaxOpen: 1}, func(r *rig) {
+		_, want := r.newVirtual()
+		holder := r.lease(r.Context(), want)
+		requests := []Request{{}, {Since: time.Now()}, {Shared: true}, {Shared: true, Since: time.Now()}}
+		errs := make([]error, len(requests))
+		for i, req := range requests {
+			go func() {
+				l, err := r.Reserve(r.Context(), req)
+				errs[i] = err
+				l.Release()
+			}()
+		}
+		synctest.Wait()
+		r.must(r.Close())
+		holder.Release()
+		synctest.Wait()
+		if !slices.Equal(errs, []error{errClosed, errClosed, nil, nil}) {
+			r.Errorf("got %v", errs)
+		}
+	})
+}
+
+func TestLeaseOfIdleConnectionAllocatesNothing(t *testing.T) {
+	for _, cfg := range []Config{{}, {MaxOpen: 1}} {
+		run(t, cfg, func(r *rig) {
+			_, want := r.newVirtual()
+			r.use(r.Context(), want)
+			allocs := testing.AllocsPerRun(10, func() {
+				l, _ := r.Reserve(context.Background(), want)
+				l.Release()
+			})
+			r.want("allocations", []int{int(allocs)}, 0)
+		})
+	}
+}
+
+func TestVirtualConnectionHasItsOwnConnection(t *testing.T) {
 	run(t, Config{Remote: true}, func(r *rig) {
-		seatA, a := r.newSeat()
-		_, b := r.newSeat()
+		virtualA, a := r.newVirtual()
+		_, b := r.newVirtual()
 		ctx := r.Context()
 		r.want("connections", []int{r.use(ctx, a), r.use(ctx, b), r.use(ctx, a), r.use(ctx, b)}, 1, 2, 1, 2)
-		r.must(r.CloseSeat(seatA))
+		r.must(r.VirtualClosed(virtualA))
 		r.want("open", []int{r.fake.Counts().Open}, 1)
 	})
 }
@@ -114,16 +178,16 @@ func TestConnectionDialledForOneCallerIsNotPassedOn(t *testing.T) {
 			c.Session = ctx.Value(tenantKey{})
 			return nil
 		}
-		seat, want := r.newSeat()
+		virtual, want := r.newVirtual()
 		r.want("connections", []int{r.use(r.Context(), want), r.use(r.Context(), want)}, 1, 2)
-		r.ReuseSeat(seat)
+		r.VirtualReused(virtual)
 		r.want("once database/sql passes them on itself", []int{r.use(r.Context(), want)}, 2)
 	})
 }
 
 func TestFailedResetsEndInADial(t *testing.T) {
 	run(t, Config{MaxOpen: 4}, func(r *rig) {
-		_, want := r.newSeat()
+		_, want := r.newVirtual()
 		for _, l := range []*Lease{r.lease(r.Context(), want), r.lease(r.Context(), want), r.lease(r.Context(), want)} {
 			l.Release()
 		}
@@ -134,7 +198,7 @@ func TestFailedResetsEndInADial(t *testing.T) {
 
 func TestIdleConnectionsExpire(t *testing.T) {
 	run(t, Config{MaxOpen: 2, MaxIdleTime: time.Second, MaxLifetime: 2 * time.Second}, func(r *rig) {
-		_, want := r.newSeat()
+		_, want := r.newVirtual()
 		var used []int
 		for _, pause := range []int{0, 900, 900, 900, 1100} {
 			time.Sleep(time.Duration(pause) * time.Millisecond)
@@ -146,10 +210,10 @@ func TestIdleConnectionsExpire(t *testing.T) {
 
 func TestHungFlightGivesUpItsPlace(t *testing.T) {
 	run(t, Config{Remote: true}, func(r *rig) {
-		_, want := r.newSeat()
+		_, want := r.newVirtual()
 		ctx, cancel := context.WithCancel(r.Context())
-		hung := r.lease(ctx, Want{Ticket: want.Ticket, Shared: true})
-		hung.WriteOffAfter(ctx)
+		hung := r.lease(ctx, Request{Caller: want.Caller, Shared: true})
+		hung.RevokeIfHung(ctx)
 		cancel()
 		r.want("connection", []int{r.use(r.Context(), want)}, 2)
 		hung.Release()

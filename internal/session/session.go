@@ -1,4 +1,5 @@
-package connpool
+// Package session follows what statements leave in a connection for its next users.
+package session
 
 import (
 	"slices"
@@ -6,9 +7,9 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A Session is what statements have left in a connection for its next users, such as db.Exec("BEGIN") or
+// A State is what statements have left in a connection for its next users, such as db.Exec("BEGIN") or
 // db.Exec("USE other"). What the driver's hooks do is not seen here.
-type Session struct {
+type State struct {
 	begun        bool     // by a statement
 	manualCommit bool     // MySQL's autocommit is off
 	savepoints   []string // outside any other transaction, where the first begins one in SQLite
@@ -19,9 +20,6 @@ type Session struct {
 	ownTx   bool // it has begun the transaction
 	touched bool // a setting was set or reset
 	undone  bool // work that was there before it was rolled back
-
-	// As the pool counts it.
-	inTx, altered bool
 }
 
 // harmless lists the common settings that change no rows. Migrations set them, and seldom reset them.
@@ -36,10 +34,10 @@ var harmless = []string{
 const maxNames = 64
 
 // Wrote follows anything but a read. Data may then live in the connection, as in SQLite's :memory:.
-func (s *Session) Wrote() { s.wrote = true }
+func (s *State) Wrote() { s.wrote = true }
 
 // Ran follows a statement that was sent. inTx says that the driver has a transaction open.
-func (s *Session) Ran(t *sqltext.Text, inTx, failed bool) {
+func (s *State) Ran(t *sqltext.Text, inTx, failed bool) {
 	for _, step := range t.Session {
 		switch kind := step.Kind; {
 		case kind == sqltext.SessionRollback:
@@ -72,12 +70,12 @@ func undoes(kind sqltext.SessionKind) bool {
 }
 
 // EndTx follows the end of a transaction.
-func (s *Session) EndTx() { s.begun, s.savepoints, s.ownTx = false, nil, false }
+func (s *State) EndTx() { s.begun, s.savepoints, s.ownTx = false, nil, false }
 
 // InTransaction reports whether statements have opened a transaction.
-func (s *Session) InTransaction() bool { return s.begun || s.manualCommit || len(s.savepoints) > 0 }
+func (s *State) InTransaction() bool { return s.begun || s.manualCommit || len(s.savepoints) > 0 }
 
-func (s *Session) release(savepoint string) {
+func (s *State) release(savepoint string) {
 	for i, name := range slices.Backward(s.savepoints) {
 		if name == savepoint {
 			s.savepoints = s.savepoints[:i]
@@ -86,7 +84,7 @@ func (s *Session) release(savepoint string) {
 	}
 }
 
-func (s *Session) set(name string) {
+func (s *State) set(name string) {
 	if slices.Contains(harmless, name) {
 		return
 	}
@@ -98,7 +96,7 @@ func (s *Session) set(name string) {
 	}
 }
 
-func (s *Session) reset(name string) {
+func (s *State) reset(name string) {
 	before := len(s.settings)
 	s.settings = slices.DeleteFunc(s.settings, func(set string) bool {
 		return set == name || name == "*" || name == "all" && set != "" && set != "role" && set != "session_authorization"
@@ -106,35 +104,21 @@ func (s *Session) reset(name string) {
 	s.touched = s.touched || len(s.settings) < before
 }
 
-// Settings is for a pool other than this package's. It reports whether a setting was set or reset since the last
-// call, and whether any is left.
-func (s *Session) Settings() (touched, altered bool) {
-	touched, s.touched = s.touched, false
-	return touched, len(s.settings) > 0
+// HasWritten reports whether Wrote was called.
+func (s *State) HasWritten() bool { return s.wrote }
+
+// Altered reports whether a setting or a temporary object is left in the session.
+func (s *State) Altered() bool { return len(s.settings) > 0 }
+
+// Changes is what one user of a connection has done that concerns the others.
+type Changes struct {
+	Settings   bool // a setting was set or reset
+	RolledBack bool // work that an earlier user had left was rolled back
 }
 
-// settle tells the pool what the lease that is ending has left behind. What it set and reset again is nothing.
-func (s *Session) settle(p *Pool) {
-	if s.undone {
-		p.cfg.RolledBack()
-	}
-	if inTx := s.InTransaction(); inTx != s.inTx {
-		s.inTx = inTx
-		p.inTx.Add(int32(step(inTx)))
-	}
-	if altered := len(s.settings) > 0; s.touched && (altered || s.altered) {
-		if altered != s.altered {
-			s.altered = altered
-			p.altered.Add(int32(step(altered)))
-		}
-		p.statements.detachAll()
-		p.cfg.SessionChanged()
-	}
+// TakeChanges returns what has happened since the last call. It is for when the connection passes to another user.
+func (s *State) TakeChanges() Changes {
+	changes := Changes{Settings: s.touched, RolledBack: s.undone}
 	s.ownTx, s.touched, s.undone = false, false, false
-}
-
-// end follows the close of the connection.
-func (s *Session) end(p *Pool) {
-	*s = Session{inTx: s.inTx, altered: s.altered, touched: true, undone: s.undone}
-	s.settle(p)
+	return changes
 }
