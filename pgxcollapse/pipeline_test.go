@@ -72,7 +72,7 @@ func (c *convoy) lineUp(ctxOf func(id int) context.Context, ids ...int) (answers
 		check(c.T, err)
 		c.Cleanup(held[i].Release)
 	}
-	c.Quick(point, c.stall)
+	c.Assume(point, time.Microsecond, c.stall)
 	answers = map[int]func() string{}
 	for i, id := range ids {
 		answers[id] = start(func() string { return c.read(ctxOf(id), id) })

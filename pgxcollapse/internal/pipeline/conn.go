@@ -20,10 +20,11 @@ type State struct {
 	Raw      *pgx.Conn
 	Recorder replay.Recorder
 
-	mode     pgx.QueryExecMode // BeforeConnect may have made this and the tracer differ from the pool's
-	tracer   pgx.QueryTracer
-	prepared map[string]*prepared // by text
-	encoders []pgx.ExtendedQueryBuilder
+	mode       pgx.QueryExecMode // BeforeConnect may have made this and the tracer differ from the pool's
+	tracer     pgx.QueryTracer
+	prepared   map[string]*prepared // by text
+	fixedNames map[string]string    // by text, of the statements that writePrepared has prepared
+	encoders   []pgx.ExtendedQueryBuilder
 }
 
 const stateKey = "sqlcollapse"
@@ -35,7 +36,9 @@ func Wrap(c *pgxpool.Conn, limits *replay.Limits) Conn {
 	state, _ := data[stateKey].(*State)
 	if state == nil {
 		cfg := raw.Config()
-		state = &State{Raw: raw, mode: cfg.DefaultQueryExecMode, tracer: cfg.Tracer, prepared: map[string]*prepared{}}
+		state = &State{Raw: raw, mode: cfg.DefaultQueryExecMode, tracer: cfg.Tracer}
+		state.prepared = make(map[string]*prepared)
+		state.fixedNames = make(map[string]string)
 		state.Recorder.Map = raw.TypeMap()
 		data[stateKey] = state
 	}

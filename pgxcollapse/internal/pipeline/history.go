@@ -11,6 +11,7 @@ const (
 	// that needs over half of that always goes alone.
 	pipelineTime = 20 * time.Millisecond
 	maxReads     = 32
+	maxRoom      = maxReads - 1
 
 	// After a pipeline that had to be given up, the statement's reads go alone for a while. The pause doubles if that
 	// happens again.
@@ -40,9 +41,12 @@ func (h *history) record(reads int, took time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	each := max(took/time.Duration(reads), 1)
-	if h.perRead == 0 {
+	switch {
+	case h.perRead == 0:
 		h.perRead = each
-	} else {
+	case each < h.perRead:
+		h.perRead -= (h.perRead - each) / 2 // the first reads are often slow only because caches are cold
+	default:
 		h.perRead += (each - h.perRead) / 4
 	}
 	h.paused = h.paused && time.Now().Before(h.pausedUntil)
@@ -71,7 +75,7 @@ func (h *history) roomLocked() int {
 	case h.paused:
 		return 0
 	case h.perRead == 0:
-		return maxReads - 1 // they may wait for it, since the first to go will tell
+		return maxRoom // they may wait for it, since the first to go will tell
 	}
 	return int(min(max(pipelineTime/h.perRead, 1), maxReads)) - 1
 }

@@ -11,132 +11,198 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// maxPrepared is how many statements a connection keeps for pipelines, besides those in pgx's own cache, which its API
-// does not reach.
+// maxPrepared is how many descriptions a connection keeps, besides those in pgx's own cache, which its API does not reach.
 const maxPrepared = 128
 
 // prepared is what the server said about a statement. It has no name if the connection's mode keeps none there.
 type prepared struct {
 	*pgconn.StatementDescription
-	formats  []int16 // of its columns; a pipeline that is under way may refer to them
-	outdated bool
+	formats []int16 // of its columns; a round trip that is under way may refer to them
+	invalid bool
 }
 
-// prepare finds each step's description. It asks the server for a new one after the steps before it, since those may
-// set the role or the search_path by which it is read.
-func (c Conn) prepare(ctx context.Context, steps []step) error {
-	for i := range steps {
-		s := &steps[i]
-		if s.unnamed || c.mode == pgx.QueryExecModeExec {
-			continue
+// needsCheck reports whether p could go stale unnoticed. The server itself refuses a named statement whose columns
+// have changed.
+func (p *prepared) needsCheck() bool { return p.Name == "" || len(p.ParamOIDs) > 0 }
+
+// agreesWith reports whether p sends the arguments and asks for the columns as the current description would.
+func (p *prepared) agreesWith(current *pgconn.StatementDescription, types *pgtype.Map) bool {
+	sameFormat := func(a, b pgconn.FieldDescription) bool {
+		return a.DataTypeOID == b.DataTypeOID || types.FormatCodeForOID(a.DataTypeOID) == types.FormatCodeForOID(b.DataTypeOID)
+	}
+	return slices.Equal(p.ParamOIDs, current.ParamOIDs) && slices.EqualFunc(p.Fields, current.Fields, sameFormat)
+}
+
+// statementName stands for the text, so that it means the same to every client of a pooler.
+func statementName(kind, sql string) string {
+	sum := sha256.Sum256([]byte(sql))
+	return "sqlcollapse_" + kind + "_" + hex.EncodeToString(sum[:20])
+}
+
+var errTypesChanged = errors.New("pgxcollapse: the types of the statement have changed, so it is sent again")
+
+// invalidate follows any error of a step, which is then described anew, as in pgx.
+func (c Conn) invalidate(st *step, err error) {
+	if st.prepared != nil {
+		st.prepared.invalid = true
+	}
+	c.noticeDeallocation(err)
+}
+
+const (
+	codeNoSuchStatement   = "26000"
+	codeResultTypeChanged = "0A000"
+)
+
+// noticeDeallocation invalidates every description if the server has lost a statement, since DEALLOCATE ALL and
+// DISCARD ALL drop them all.
+func (c Conn) noticeDeallocation(err error) {
+	if sqlState(err) == codeNoSuchStatement {
+		for _, p := range c.prepared {
+			p.invalid = true
 		}
-		if s.prepared = c.prepared[s.SQL]; s.prepared == nil || s.prepared.outdated {
-			sd, err := c.describe(ctx, steps[:i], strings.Clone(s.SQL))
+	}
+}
+
+// isStale reports whether err may be due to an old description, and so need not happen again.
+func isStale(err error) bool {
+	code := sqlState(err)
+	return err == errTypesChanged || code == codeNoSuchStatement || code == codeResultTypeChanged
+}
+
+// sqlState returns "" unless err is from the server.
+func sqlState(err error) string {
+	var refusal *pgconn.PgError
+	if errors.As(err, &refusal) {
+		return refusal.Code
+	}
+	return ""
+}
+
+// A guard calls use if the arguments and contexts of a script may still be used, and reports whether it did.
+type guard func(use func()) bool
+
+func unguarded(use func()) bool {
+	use()
+	return true
+}
+
+var errCallerLeft = errors.New("pgxcollapse: the caller has left")
+
+// prepare gives a description to each step that needs one.
+func (c Conn) prepare(ctx context.Context, s *script, guarded guard) error {
+	if c.mode == pgx.QueryExecModeExec {
+		return nil
+	}
+	for i := range s.steps {
+		st := &s.steps[i]
+		if len(st.Args) == 0 && i < s.readIndex() {
+			continue // it has no parameters and its row is not wanted
+		}
+		p := c.prepared[st.SQL]
+		if p == nil || p.invalid {
+			description, err := c.describeTraced(ctx, s.steps[:i], st, guarded)
 			if err != nil {
+				c.noticeDeallocation(err)
 				return err
 			}
-			s.prepared = &prepared{StatementDescription: sd}
-			c.prepared[sd.SQL] = s.prepared
+			p = &prepared{StatementDescription: description}
+			c.prepared[p.SQL] = p
 		}
+		st.prepared = p
 	}
 	return nil
 }
 
-func (c Conn) describe(ctx context.Context, before []step, sql string) (sd *pgconn.StatementDescription, err error) {
-	if err := c.encode(before); err != nil {
+// describeTraced is describe, as a [pgx.PrepareTracer] expects to see it.
+func (c Conn) describeTraced(ctx context.Context, before []step, st *step, guarded guard) (_ *pgconn.StatementDescription, err error) {
+	var name, sql string
+	var traced context.Context
+	tracer, _ := c.tracer.(pgx.PrepareTracer)
+	present := guarded(func() {
+		sql = strings.Clone(st.SQL)
+		if c.mode == pgx.QueryExecModeCacheStatement {
+			name = statementName("query", sql)
+		}
+		if err = c.encode(before); err == nil && tracer != nil {
+			traced = tracer.TracePrepareStart(st.traced, c.Raw, pgx.TracePrepareStartData{Name: name, SQL: sql})
+		}
+	})
+	if !present {
+		return nil, errCallerLeft
+	}
+	if err != nil {
 		return nil, err
 	}
-	pipeline, name, answers := c.Raw.PgConn().StartPipeline(ctx), "", len(before)+1
-	drop := func(name string) {
-		if name != "" {
-			pipeline.SendDeallocate(name)
-			answers++
-		}
+	if traced != nil {
+		defer func() { tracer.TracePrepareEnd(traced, c.Raw, pgx.TracePrepareEndData{Err: err}) }()
+		joined := newJoinedContext(ctx)
+		defer joined.cancel(nil)
+		defer joined.alsoEndWith(traced)()
+		ctx = joined
 	}
-	for sql, p := range c.prepared {
-		if len(c.prepared) < maxPrepared {
-			break
-		}
-		drop(p.Name)
-		delete(c.prepared, sql)
-	}
-	if c.mode == pgx.QueryExecModeCacheStatement {
-		// The name stands for the text, so that it means the same to every client of a pooler.
-		sum := sha256.Sum256([]byte(sql))
-		name = "sqlcollapse_" + hex.EncodeToString(sum[:24])
-	}
-	drop(name)
-	c.queue(pipeline, before)
-	if pipeline.SendPrepare(name, sql, nil); len(before) > 0 {
-		pipeline.SendQueryParams("commit", nil, nil, nil, nil)
-	}
-	for err = pipeline.Sync(); err == nil && answers > 0; answers-- {
-		var results any
-		results, err = pipeline.GetResults()
-		if rows, ok := results.(*pgconn.ResultReader); ok && err == nil {
-			_, err = rows.Close()
-		}
-		sd, _ = results.(*pgconn.StatementDescription)
-	}
-	if late := c.finish(ctx, pipeline); err != nil || late != nil || sd == nil {
-		return nil, cmp.Or(err, late, errNoAnswer)
-	}
-	sd.Name, sd.SQL = name, sql
-	return sd, nil
+	return c.describe(ctx, before, name, sql)
 }
 
-// outdated follows a step's error, after which it is described anew, as pgx does. It reports whether the error was
-// due to the old description, and so is not the read's own.
-func (c Conn) outdated(s *step, err error) bool {
-	var refusal *pgconn.PgError
-	if s.prepared == nil || !errors.As(err, &refusal) {
-		return false
+// describe prepares sql. It runs the steps before it first, which must have been encoded, since they may set the role
+// or the search_path by which sql is read.
+func (c Conn) describe(ctx context.Context, before []step, name, sql string) (description *pgconn.StatementDescription, err error) {
+	if len(before) == 1 {
+		before = nil // BEGIN alone changes nothing
 	}
-	s.prepared.outdated = true
-	const noSuchStatement, resultTypeChanged = "26000", "0A000"
-	return refusal.Code == noSuchStatement || refusal.Code == resultTypeChanged
+	t := c.startRoundTrip(ctx)
+	t.evictOne(before)
+	for i := range before {
+		t.writeStep(before, i)
+	}
+	if name != "" {
+		t.SendDeallocate(name)
+	}
+	t.SendPrepare(name, sql, nil)
+	if len(before) > 0 {
+		t.write("commit")
+	}
+
+	err = t.Sync()
+	for i := 0; i < len(before) && err == nil; i++ {
+		_, err = t.skipRows()
+	}
+	if err == nil {
+		description, err = t.nextDescription()
+	}
+	if err := cmp.Or(err, t.finish()); err != nil {
+		return nil, err
+	}
+	description.Name = name
+	description.SQL = sql
+	return description, nil
 }
 
-// encode converts the arguments of steps, for queue.
-func (c Conn) encode(steps []step) error {
-	for len(c.encoders) < len(steps) {
-		c.encoders = append(c.encoders, pgx.ExtendedQueryBuilder{})
+// evictOne makes room for another description, if there is none. It spares those of the given steps.
+func (t *roundTrip) evictOne(spared []step) {
+	if len(t.conn.prepared) < maxPrepared {
+		return
 	}
+	for sql, p := range t.conn.prepared {
+		if usesDescription(spared, p) {
+			continue
+		}
+		if p.Name != "" {
+			t.SendDeallocate(p.Name)
+		}
+		delete(t.conn.prepared, sql)
+		return
+	}
+}
+
+func usesDescription(steps []step, p *prepared) bool {
 	for i := range steps {
-		var sd *pgconn.StatementDescription
-		if p := steps[i].prepared; p != nil {
-			sd = p.StatementDescription
-		}
-		if err := c.encoders[i].Build(c.Recorder.Map, sd, steps[i].Args); err != nil {
-			return err
+		if steps[i].prepared == p {
+			return true
 		}
 	}
-	return nil
-}
-
-// A knowingPipeline is that of a newer pgx, which does not ask the server again what a statement's columns are.
-type knowingPipeline interface {
-	SendQueryStatement(sd *pgconn.StatementDescription, params [][]byte, paramFormats, resultFormats []int16)
-}
-
-// queue adds the steps that encode has just converted.
-func (c Conn) queue(pipeline *pgconn.Pipeline, steps []step) {
-	knowing, _ := any(pipeline).(knowingPipeline)
-	for i := range steps {
-		switch e, p := &c.encoders[i], steps[i].prepared; {
-		case p == nil:
-			pipeline.SendQueryParams(steps[i].SQL, e.ParamValues, nil, e.ParamFormats, e.ResultFormats)
-		case p.Name == "":
-			pipeline.SendQueryParams(p.SQL, e.ParamValues, p.ParamOIDs, e.ParamFormats, e.ResultFormats)
-		case knowing == nil:
-			pipeline.SendQueryPrepared(p.Name, e.ParamValues, e.ParamFormats, e.ResultFormats)
-		default:
-			if !slices.Equal(p.formats, e.ResultFormats) {
-				p.formats = slices.Clone(e.ResultFormats)
-			}
-			knowing.SendQueryStatement(p.StatementDescription, e.ParamValues, e.ParamFormats, p.formats)
-		}
-	}
+	return false
 }

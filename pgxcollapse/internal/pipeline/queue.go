@@ -27,8 +27,17 @@ type queue struct {
 	timer     *time.Timer
 }
 
-// acquirerPatience is how long reads wait behind acquirers that are stuck in a dial or a hook, while a connection is free.
-const acquirerPatience = 50 * time.Millisecond
+const (
+	// acquirerPatience is how long reads wait behind acquirers that are stuck in a dial or a hook, while a connection
+	// is free.
+	acquirerPatience = 50 * time.Millisecond
+
+	// A slow statement needs an acquirer for every read. But an acquirer can no longer join a pipeline, and a statement
+	// may only seem slow for a moment. So beyond eagerAcquirers, their number grows only as they are served: each
+	// that leaves is replaced by up to successors.
+	eagerAcquirers = 16
+	successors     = 2
+)
 
 // enter puts a read into its queue. It returns no waiter if the read is an acquirer.
 func (qs *Queues) enter(ctx context.Context, h *history, r *Read, g group) (*queue, *waiter) {
@@ -39,7 +48,12 @@ func (qs *Queues) enter(ctx context.Context, h *history, r *Read, g group) (*que
 		q = &queue{queues: qs, history: h, group: g}
 		h.queues[g] = q
 	}
-	if len(q.waiting) >= q.acquirers*h.roomLocked() || len(q.waiting) == 0 && !h.crowded() && qs.Spare() {
+	room := maxRoom
+	if q.acquirers < eagerAcquirers {
+		room = h.roomLocked()
+	}
+	full := len(q.waiting) >= q.acquirers*room
+	if full || len(q.waiting) == 0 && !h.crowded() && qs.Spare() {
 		q.acquirers++
 		return q, nil
 	}
@@ -120,7 +134,7 @@ func (q *queue) leave(suitsOthers bool) (members []*waiter) {
 		clear(q.waiting[:n])
 		q.waiting = q.waiting[n:]
 	}
-	for len(q.waiting) > q.acquirers*room {
+	for n := 0; n < successors && len(q.waiting) > q.acquirers*room; n++ {
 		q.promoteLocked()
 	}
 	if q.acquirers == 0 {

@@ -67,7 +67,7 @@ func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error))
 	}
 	q, w := qs.enter(ctx, h, r, group{values, r.Begin, r.Question})
 	if w != nil && !q.awaitPromotion(w) {
-		return w.outcome(), nil
+		return w.outcome, nil
 	}
 	c, members, err := q.acquire(r, connect)
 	if len(members) == 0 {
@@ -75,10 +75,9 @@ func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error))
 	}
 	w = newWaiter(ctx, r)
 	members[0] = w
-	h.running.Add(1)
-	go (&pipeline{history: h, conn: c, members: members}).run()
+	startPipeline(h, c, members)
 	w.await()
-	return w.outcome(), nil
+	return w.outcome, nil
 }
 
 // A Stopwatch times a read that is sent alone, which tells how many of its kind fit into a pipeline.
@@ -117,18 +116,18 @@ func (qs *Queues) add(sql string) *history {
 		if len(qs.bySQL) == maxStatements {
 			clear(qs.bySQL)
 		}
-		h = &history{stall: stall, queues: make(map[group]*queue)}
+		h = &history{stall: defaultStall, queues: make(map[group]*queue)}
 		qs.bySQL[strings.Clone(sql)] = h
 	}
 	return h
 }
 
-// AssumeQuick is for tests. It makes sql count as a quick statement, whose pipelines stall after the given time.
-func (qs *Queues) AssumeQuick(sql string, stall time.Duration) {
+// Assume is for tests. It sets how long a read of sql takes, where zero is not known, and when its pipelines stall.
+func (qs *Queues) Assume(sql string, perRead, stall time.Duration) {
 	h := qs.add(sql)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.perRead = time.Microsecond
+	h.perRead = perRead
 	h.paused = false
 	h.stall = stall
 }

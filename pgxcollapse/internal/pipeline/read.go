@@ -8,8 +8,6 @@ package pipeline
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
@@ -20,8 +18,8 @@ type Statement struct {
 	Args []any
 }
 
-// A Read is a query and what has to be sent with it. Its memory is not used after the call that was given it has
-// returned, except for the texts.
+// A Read is a query and what has to be sent with it. The texts must never change. The arguments are not used after
+// the call that was given them has returned.
 type Read struct {
 	Statement
 
@@ -39,9 +37,4 @@ type Read struct {
 	// Only [Queues.Do] uses these two, and needs both. It calls Progress for a read that goes in a pipeline.
 	Progress engine.Progress
 	Group    engine.Party
-}
-
-// Supports reports whether a query mode can send a statement without first asking the server about it each time.
-func Supports(mode pgx.QueryExecMode) bool {
-	return mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeCacheDescribe || mode == pgx.QueryExecModeExec
 }

@@ -16,97 +16,193 @@ import (
 var ErrStepByStep = errors.New("pgxcollapse: the read has to be sent step by step")
 
 // SendTx sends BEGIN, the question, the setup, the read and COMMIT in one round trip. It returns the read's rows and
-// the answer to the question. An error of the read itself is in the rows, as with pgx.
+// the answer to the question. If the server refuses to run the read, the error is in the rows, as with pgx.
 //
-// It never releases c, which is free again when it fails or the rows have closed.
+// It never releases c, which is free again when it fails, or once the rows' Close has been called or their Next has
+// returned false.
 func (c Conn) SendTx(ctx context.Context, r *Read) (_ pgx.Rows, answer string, err error) {
 	if !Supports(c.mode) {
 		return nil, "", ErrStepByStep
 	}
-	rows := &txRows{conn: c, ctx: ctx}
-	s := &rows.script
-	if err := rows.send(r); err != nil {
-		s.end(c, err)
-		if c.Raw.IsClosed() || ctx.Err() != nil {
+	tx := &singleTx{conn: c}
+	if err := tx.prepare(ctx, r); err != nil {
+		tx.script.fail(c, err)
+		refused := sqlState(err) != "" && !isStale(err)
+		if refused || c.Raw.IsClosed() || IsContextError(err) {
 			return nil, "", err
 		}
 		return nil, "", ErrStepByStep
 	}
-	for err == nil && s.ended < s.read {
-		var tag pgconn.CommandTag
-		if tag, err = skipRows(rows.wire, &s.steps[s.ended], &answer); err == nil {
-			s.endStep(c, tag, nil)
-		}
+
+	questionFailed := false
+	err = tx.write(r.Question)
+	if err == nil {
+		err = tx.receiveStep()
+	}
+	if err == nil && r.Question != "" {
+		answer, err = tx.roundTrip.nextText()
+		questionFailed = err != nil
+	}
+	for err == nil && tx.script.ended < tx.script.readIndex() {
+		err = tx.receiveStep()
 	}
 	if err == nil {
-		rows.reader, err = nextRows(rows.wire)
+		err = tx.openRows()
 	}
-	if err != nil {
-		failed := s.ended
-		s.end(c, err)
-		_ = c.finish(ctx, rows.wire) // the first error says more
-		switch {
-		case c.Raw.IsClosed():
-		case c.outdated(&s.steps[failed], err) || s.steps[failed].question:
-			return nil, "", ErrStepByStep
-		case failed == s.read:
-			return replay.Failure(c.Recorder.Limits, err).Open(ctx), answer, nil
-		}
+	if err == nil {
+		return tx, answer, nil
+	}
+
+	failed := tx.script.ended
+	c.invalidate(&tx.script.steps[failed], err)
+	_ = tx.finish() // the first error says more
+	tx.script.fail(c, err)
+	switch {
+	case c.Raw.IsClosed() || c.Raw.PgConn().TxStatus() != 'I' || IsContextError(err):
 		return nil, "", err
+	case questionFailed || isStale(err):
+		return nil, "", ErrStepByStep
+	case failed == tx.script.readIndex():
+		return replay.Failure(c.Recorder.Limits, err).Open(ctx), answer, nil
 	}
-	rows.Rows = pgx.RowsFromResultReader(c.Recorder.Map, rows.reader)
-	return rows, answer, nil
+	return nil, "", err
 }
 
-// txRows are the rows of SendTx. Closing them reads the rest of the round trip.
-type txRows struct {
+// A singleTx is the round trip of SendTx, and then the read's rows. Closing those reads the rest of the round trip.
+type singleTx struct {
 	pgx.Rows
-	conn   Conn
-	ctx    context.Context
-	script script
-	wire   *pgconn.Pipeline
+	conn      Conn
+	script    script
+	roundTrip roundTrip
+
+	readContext context.Context // as the tracer returned it
+	joined      *joinedContext  // set if the tracer has given BEGIN or the setup an end of its own
+
 	reader *pgconn.ResultReader
+	fields []pgconn.FieldDescription // the answer to COMMIT replaces those of reader
 	closed bool
 	err    error
 }
 
-func (r *txRows) send(read *Read) error {
-	c, s := r.conn, &r.script
-	if err := s.plan(r.ctx, c, read, true); err != nil {
+var errSetupExpired = errors.New("pgxcollapse: preparing the read took longer than its setup may, so it is sent again")
+
+// prepare does all that comes before the round trip.
+func (tx *singleTx) prepare(ctx context.Context, r *Read) error {
+	s := &tx.script
+	if err := s.start(ctx, tx.conn, r); err != nil {
 		return err
 	}
-	if err := c.prepare(r.ctx, s.steps); err != nil {
+	tx.readContext = ctx
+	if traced := s.read().traced; traced != nil {
+		tx.readContext = traced
+	}
+	if err := tx.conn.prepare(tx.readContext, s, unguarded); err != nil {
 		return err
 	}
-	if err := c.encode(s.steps); err != nil {
-		return err
+	for i := range s.readIndex() {
+		if st := &s.steps[i]; st.endsByItself && st.traced.Err() != nil {
+			return errSetupExpired
+		}
 	}
-	r.wire = c.Raw.PgConn().StartPipeline(r.ctx)
-	c.queue(r.wire, s.steps)
-	return r.wire.Sync()
+	return tx.conn.encode(s.steps)
 }
 
-func (r *txRows) Close() {
-	if r.closed {
+func (tx *singleTx) write(question string) error {
+	s, t := &tx.script, &tx.roundTrip
+	*t = tx.conn.startRoundTrip(tx.watchSetup())
+	t.writeStep(s.steps, 0)
+	if question != "" {
+		t.writePrepared(question)
+	}
+	t.writeSetup(s)
+	if tx.joined != nil {
+		t.writeFlush() // or a slow read would count against their deadlines
+	}
+	t.writeRead(s)
+	t.write("commit")
+	return t.Sync()
+}
+
+// watchSetup returns the context for the round trip. It is the read's, but also ends with that of an earlier step
+// which has had no answer.
+func (tx *singleTx) watchSetup() context.Context {
+	for i := range tx.script.readIndex() {
+		st := &tx.script.steps[i]
+		if !st.endsByItself {
+			continue
+		}
+		if tx.joined == nil {
+			tx.joined = newJoinedContext(tx.readContext)
+		}
+		st.stopWatching = tx.joined.alsoEndWith(st.traced)
+	}
+	if tx.joined != nil {
+		return tx.joined
+	}
+	return tx.readContext
+}
+
+// receiveStep reads the answer to BEGIN or a statement of the setup.
+func (tx *singleTx) receiveStep() error {
+	tag, err := tx.roundTrip.skipRows()
+	if err == nil {
+		tx.script.endStep(tx.conn, tag, nil)
+	}
+	return err
+}
+
+func (tx *singleTx) openRows() (err error) {
+	if tx.reader, err = tx.roundTrip.nextRead(tx.script.read()); err != nil {
+		return err
+	}
+	tx.Rows = pgx.RowsFromResultReader(tx.conn.Recorder.Map, tx.reader)
+	tx.fields = tx.reader.FieldDescriptions()
+	return nil
+}
+
+// finish must come before the tracer sees the read end, since it may then cancel the round trip's context.
+func (tx *singleTx) finish() error {
+	err := tx.roundTrip.finish()
+	if tx.joined != nil {
+		tx.joined.cancel(nil)
+	}
+	return err
+}
+
+// Close implements [pgx.Rows].
+func (tx *singleTx) Close() {
+	if tx.closed {
 		return
 	}
-	r.closed = true
-	r.Rows.Close()
-	tag, err := r.reader.Close()
-	r.script.endStep(r.conn, tag, err)
-	if err == nil {
-		tag, err = skipRows(r.wire, &r.script.steps[r.script.ended], nil)
+	tx.closed = true
+	tx.Rows.Close()
+	tag, err := tx.reader.Close()
+	if err != nil {
+		tx.conn.invalidate(tx.script.read(), err)
 	}
-	r.script.endStep(r.conn, tag, err)
-	r.err = cmp.Or(err, r.conn.finish(r.ctx, r.wire))
+	tx.err = cmp.Or(err, tx.finish())
+	tx.script.endStep(tx.conn, tag, tx.Err())
+	if tx.err == nil {
+		tx.script.traceCommit(tx.conn)
+	}
 }
 
-func (r *txRows) Err() error { return cmp.Or(r.Rows.Err(), r.err) }
-
-func (r *txRows) Next() bool {
-	if r.Rows.Next() {
+// Next implements [pgx.Rows].
+func (tx *singleTx) Next() bool {
+	if tx.Rows.Next() {
 		return true
 	}
-	r.Close()
+	tx.Close()
 	return false
 }
+
+// Err implements [pgx.Rows].
+func (tx *singleTx) Err() error {
+	if err := tx.Rows.Err(); err != nil {
+		return err
+	}
+	return tx.err
+}
+
+// FieldDescriptions implements [pgx.Rows].
+func (tx *singleTx) FieldDescriptions() []pgconn.FieldDescription { return tx.fields }
