@@ -4,18 +4,18 @@ import (
 	"context"
 	"crypto/sha256"
 	"database/sql/driver"
-	"reflect"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/weakid"
 )
 
 // A database is all that is known of which database a Connector reaches: its DSN, or else its inner connector.
 type database struct {
-	dsn       [sha256.Size]byte // hashed, since it outlives the Connector and may hold a password
+	dsn       [sha256.Size]byte // hashed together with the driver's type
 	connector any               // or the pool of pgxcollapse
 }
 
@@ -26,41 +26,54 @@ func databaseAt(d driver.Driver, dsn string) database {
 // An enrolment ties a Fleet to the one database that it stands for. Two databases in one fleet would answer each
 // other's queries. Both then go without it, because which came first can differ from process to process.
 type enrolment struct {
-	fleet    Fleet
-	database database
-	mixed    atomic.Bool
+	database        weakid.ID
+	hasTwoDatabases atomic.Bool
 }
 
-// enrolments maps a Fleet to its *enrolment. An entry outlasts its Connectors, as the fleet's results do.
+// enrolments maps the weakid.ID of a Fleet to its *enrolment. An entry outlasts its Connectors, as the fleet's
+// results do, and goes when the Fleet is collected. It keeps no Fleet, pool or password in memory.
 var enrolments sync.Map
+
+// enrolmentOf records that f is used for db.
+func enrolmentOf(f Fleet, db database) *enrolment {
+	fleetID, ok := weakid.Of(f)
+	if !ok {
+		return new(enrolment) // a Fleet that cannot be compared cannot be recognised again
+	}
+	databaseID, identified := weakid.Of(db)
+	stored, found := enrolments.LoadOrStore(fleetID, &enrolment{database: databaseID})
+	e := stored.(*enrolment)
+	if !found {
+		weakid.AfterCollected(f, func() { enrolments.Delete(fleetID) })
+	} else if !identified || e.database != databaseID {
+		e.hasTwoDatabases.Store(true)
+	}
+	return e
+}
 
 // A member is one Connector's use of a Fleet.
 type member struct {
-	*enrolment
-	detach   func()
-	listener FleetListener // nil unless it is a ForgettingFleet
-	warnings *engine.Warnings
+	fleet     Fleet
+	enrolment *enrolment
+	detach    func()
+	listener  FleetListener // nil unless fleet is a ForgettingFleet
+	warnings  *engine.Warnings
 }
 
 func enrol(f Fleet, db database, warnings *engine.Warnings) *member {
-	e := &enrolment{fleet: f, database: db}
-	if reflect.ValueOf(f).Comparable() {
-		first, found := enrolments.LoadOrStore(f, e)
-		if e = first.(*enrolment); found && (!reflect.ValueOf(db).Comparable() || e.database != db) {
-			e.mixed.Store(true)
-		}
-	}
-	if !e.Usable() {
+	m := &member{fleet: f, enrolment: enrolmentOf(f, db), warnings: warnings}
+	if !m.Usable() {
 		warnings.Warn("Config.Fleet was given to two databases, so neither uses it",
 			"fix", "give each database a Fleet of its own, with its own namespace")
 	}
-	return &member{enrolment: e, detach: f.Attach(), warnings: warnings}
+	m.detach = f.Attach()
+	return m
 }
 
-func (e *enrolment) Usable() bool { return !e.mixed.Load() }
+func (m *member) Usable() bool { return !m.enrolment.hasTwoDatabases.Load() }
 
-func (e *enrolment) Join(ctx context.Context, call engine.FleetCall) (engine.FleetAnswer, error) {
-	a, err := e.fleet.Join(ctx, FleetCall(call))
+func (m *member) Join(ctx context.Context, call engine.FleetCall) (engine.FleetAnswer, error) {
+	a, err := m.fleet.Join(ctx, FleetCall(call))
 	return engine.FleetAnswer{Result: a.Result, Sent: a.Sent, Arrived: a.Arrived, Kept: a.Kept, Lease: a.Lease}, err
 }
 

@@ -3,10 +3,13 @@ package sqlcollapse_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"log/slog"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
@@ -31,6 +34,49 @@ func TestOneFleetNeverServesTwoDatabases(t *testing.T) {
 				wantEqual(t, "shared", fake.Counts().Queries == 1, second == "a")
 				wantEqual(t, "warned", strings.Contains(strings.Join(log.all(), ""), "two databases"), second == "b")
 			})
+		}
+	}
+}
+
+// A wrappedFleet and a passwordConnector are compared by value, not by address.
+type wrappedFleet struct{ sqlcollapse.Fleet }
+
+type passwordConnector struct {
+	driver.Connector
+	password *[64]byte
+}
+
+func TestClosedDatabasesAndTheirFleetsAreFreed(t *testing.T) {
+	for name, wrap := range map[string]func(sqlcollapse.Fleet) sqlcollapse.Fleet{
+		"a pointer": func(f sqlcollapse.Fleet) sqlcollapse.Fleet { return f },
+		"a struct":  func(f sqlcollapse.Fleet) sqlcollapse.Fleet { return wrappedFleet{f} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var log logLines
+			use := func(fleet sqlcollapse.Fleet) weak.Pointer[[64]byte] {
+				inner := passwordConnector{new(fakedb.DB).Connector(), new([64]byte)}
+				c, err := sqlcollapse.NewConnector(inner, sqlcollapse.Config{Fleet: fleet, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+				noError(t, err)
+				noError(t, c.Close())
+				return weak.Make(inner.password)
+			}
+			server := new(fakefleet.Server)
+			fleet, weakServer := wrap(server.Member()), weak.Make(server)
+			awaitCollected(t, "the password", use(fleet))
+
+			// The fleet may still hold the first database's results.
+			use(fleet)
+			wantEqual(t, "warned", strings.Contains(strings.Join(log.all(), ""), "two databases"), true)
+			awaitCollected(t, "the fleet", weakServer)
+		})
+	}
+}
+
+func awaitCollected[T any](t *testing.T, what string, p weak.Pointer[T]) {
+	t.Helper()
+	for deadline := time.Now().Add(10 * time.Second); p.Value() != nil; runtime.GC() {
+		if time.Now().After(deadline) {
+			t.Fatalf("%s is still in memory", what)
 		}
 	}
 }

@@ -90,4 +90,5 @@ func (l *listener) Close() {
 	defer l.mu.Unlock()
 	l.timer.Stop()
 	l.timer = nil
+	l.forget = nil
 }
