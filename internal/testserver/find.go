@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,24 @@ func find(t TB, program, reason string) string {
 	path := lookUp(program)
 	if path == "" {
 		skip(t, reason)
+	}
+	return path
+}
+
+// findPostgres is find for one of PostgreSQL's programs. If SQLCOLLAPSE_POSTGRES_BIN names a directory, the program
+// must be there, or the tests would pass on another version than the one that was asked for.
+func findPostgres(t TB, program, reason string) string {
+	t.Helper()
+	dir := os.Getenv("SQLCOLLAPSE_POSTGRES_BIN")
+	if dir == "" {
+		return find(t, program, reason)
+	}
+	if !filepath.IsAbs(dir) {
+		t.Fatalf("testserver: SQLCOLLAPSE_POSTGRES_BIN must be an absolute path, not %q", dir)
+	}
+	path, err := exec.LookPath(filepath.Join(dir, program))
+	if err != nil {
+		t.Fatalf("testserver: SQLCOLLAPSE_POSTGRES_BIN: %v", err)
 	}
 	return path
 }

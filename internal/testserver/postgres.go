@@ -62,7 +62,8 @@ func (s *Server) Start() {
 
 func postgresRecipe(t TB, missing string, settings ...string) recipe {
 	t.Helper()
-	initdb, postgres := find(t, "initdb", missing), find(t, "postgres", missing)
+	initdb := findPostgres(t, "initdb", missing)
+	postgres := findPostgres(t, "postgres", missing)
 	return recipe{
 		setup: func(dir, _ string) error {
 			return run(dir, initdb, "--pgdata", filepath.Join(dir, "data"), "--username=postgres",

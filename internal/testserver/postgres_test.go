@@ -37,3 +37,16 @@ func TestOwnPostgresRestarts(t *testing.T) {
 	s.Start()
 	mustExec(t, s.DSN, "SELECT * FROM kept")
 }
+
+func TestChosenPostgresIsNeverReplaced(t *testing.T) {
+	if isChild() {
+		OwnPostgres(t)
+		return
+	}
+	for dir, want := range map[string]string{t.TempDir(): "initdb", "bin": "an absolute path"} {
+		out, passed := runChild(t, "CI=", "SQLCOLLAPSE_POSTGRES_BIN="+dir)
+		if passed || !strings.Contains(out, "SQLCOLLAPSE_POSTGRES_BIN") || !strings.Contains(out, want) {
+			t.Errorf("%s: want a failure that names %q, got:\n%s", dir, want, out)
+		}
+	}
+}

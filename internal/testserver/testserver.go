@@ -6,7 +6,8 @@
 // any other program calls [Run].
 //
 // A test that needs a server which is not installed is skipped, or fails if
-// the environment has CI=true.
+// the environment has CI=true. SQLCOLLAPSE_POSTGRES_BIN chooses among several
+// versions of PostgreSQL: it names the directory that has initdb and postgres.
 package testserver
 
 import (
