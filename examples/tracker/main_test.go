@@ -39,7 +39,7 @@ func TestLoad(t *testing.T) {
 				t.Error(err)
 			}
 			// Even from a cold start, the flags and the users on a board repeat.
-			if before, after := m[0].reads().calls, m[1].reads().calls; after > before*9/10 {
+			if before, after := m[0].reads().calls, m[1].reads().calls; after == 0 || after > before*9/10 {
 				t.Errorf("%d reads wrapped, and %d bare", after, before)
 			}
 		})

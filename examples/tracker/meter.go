@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	_ "embed"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,27 @@ type statement struct {
 	time  time.Duration // planning and execution
 }
 
-var readName = regexp.MustCompile(`^-- name: (\w+) :\w+\s+SELECT`)
+//go:embed service/sqldb/query.sql.go
+var generated string
+
+var (
+	namedRead      = regexp.MustCompile("-- name: (\\w+) :\\w+\\s+(SELECT[^`]*)")
+	commentOrValue = regexp.MustCompile(`--.*|/\*.*?\*/|'[^']*'|\$?\d+|\btrue\b|\bfalse\b|\s`)
+)
+
+// shape leaves out what pg_stat_statements changes in a query: its constants and, since PostgreSQL 18, the comment
+// before it, which has sqlc's name.
+func shape(query string) string { return commentOrValue.ReplaceAllString(query, "") }
+
+// nameOfRead returns sqlc's name for a query, or "" if that is not one of the service's reads.
+func nameOfRead(query string) string {
+	for _, match := range namedRead.FindAllStringSubmatch(generated, -1) {
+		if shape(match[2]) == shape(query) && !strings.Contains(query, "set_config") {
+			return match[1]
+		}
+	}
+	return ""
+}
 
 // statementsOf returns the most expensive first.
 func statementsOf(ctx context.Context, admin *sql.DB, database string) (all []statement, _ error) {
@@ -34,9 +55,7 @@ func statementsOf(ctx context.Context, admin *sql.DB, database string) (all []st
 		if err := rows.Scan(&query, &s.calls, &s.time); err != nil {
 			return nil, err
 		}
-		if match := readName.FindStringSubmatch(query); match != nil && !strings.Contains(query, "set_config") {
-			s.name = match[1]
-		}
+		s.name = nameOfRead(query)
 		all = append(all, s)
 	}
 	return all, rows.Err()

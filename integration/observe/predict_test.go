@@ -82,10 +82,12 @@ func run(t *testing.T, pg *rig.Postgres, dsn string, cfg sqlcollapse.Config, mar
 	}))
 
 	each, total := map[string]usage{}, usage{}
-	for name := range statements {
+	for name, statement := range statements {
+		// The server replaces the limit, and since PostgreSQL 18 it drops the comment with the name.
+		text, _, _ := strings.Cut(statement.sql, " LIMIT")
 		var u usage
 		rig.Must(t, pg.Admin.QueryRow(`SELECT sum(calls), (sum(total_exec_time) * 1e6)::bigint FROM pg_stat_statements
-			WHERE query LIKE '-- name: ' || $1 || ' %'`, name).Scan(&u.calls, &u.time))
+			WHERE strpos(query, $1) > 0`, text).Scan(&u.calls, &u.time))
 		each[name], total = u, usage{total.calls + u.calls, total.time + u.time}
 	}
 	return page, each, total
