@@ -27,7 +27,7 @@ type call struct {
 }
 
 // begin starts a call and does not wait for it.
-func (r *rig) begin(ctx context.Context, ask func(context.Context) (*sql.Rows, error)) *call {
+func (r *rig) begin(ctx context.Context, ask func(context.Context) (resultRows, error)) *call {
 	c := &call{r: r, done: make(chan struct{})}
 	ctx, c.cancel = context.WithCancel(context.WithValue(ctx, callKey{}, c))
 	go func() {
@@ -42,7 +42,7 @@ func (r *rig) begin(ctx context.Context, ask func(context.Context) (*sql.Rows, e
 	return c
 }
 
-func (c *call) scan(rows *sql.Rows) error {
+func (c *call) scan(rows resultRows) error {
 	defer rows.Close()
 	for ; rows.Next(); c.rows++ {
 		columns, err := rows.Columns()
@@ -59,12 +59,12 @@ func (c *call) scan(rows *sql.Rows) error {
 // ask returns once its call has ended or is waiting.
 func (r *rig) ask(ctx context.Context, text string, args ...any) *call {
 	defer synctest.Wait()
-	return r.begin(ctx, func(ctx context.Context) (*sql.Rows, error) { return r.db.QueryContext(ctx, text, args...) })
+	return r.begin(ctx, func(ctx context.Context) (resultRows, error) { return r.db.QueryContext(ctx, text, args...) })
 }
 
 func (r *rig) askStmt(ctx context.Context, s *sql.Stmt, args ...any) *call {
 	defer synctest.Wait()
-	return r.begin(ctx, func(ctx context.Context) (*sql.Rows, error) { return s.QueryContext(ctx, args...) })
+	return r.begin(ctx, func(ctx context.Context) (resultRows, error) { return s.QueryContext(ctx, args...) })
 }
 
 func (r *rig) read(ctx context.Context) *call { return r.ask(ctx, query) }
@@ -74,14 +74,14 @@ func (r *rig) crowd(ctx context.Context, n int) []*call {
 	defer synctest.Wait()
 	calls := make([]*call, n)
 	for i := range calls {
-		calls[i] = r.begin(ctx, func(ctx context.Context) (*sql.Rows, error) { return r.db.QueryContext(ctx, query) })
+		calls[i] = r.begin(ctx, func(ctx context.Context) (resultRows, error) { return r.db.QueryContext(ctx, query) })
 	}
 	return calls
 }
 
 func (r *rig) prepare(text string) *sql.Stmt {
 	r.Helper()
-	s, err := r.db.Prepare(text)
+	s, err := r.sql.Prepare(text)
 	if err != nil {
 		r.Fatal(err)
 	}

@@ -20,7 +20,7 @@ func (r *rig) quiet(reads int) int64 {
 }
 
 func TestQuietStatementRunsOnItsCallersContext(t *testing.T) {
-	run(t, pooled(4), func(r *rig) {
+	runSQL(t, "the context that a driver gets", pooled(4), func(r *rig) {
 		ctx, cancel := context.WithCancel(allow())
 		defer cancel()
 		own := func() (own bool) {
@@ -56,7 +56,7 @@ func TestQuietStatementThatTurnsSlowCollapses(t *testing.T) {
 		}, 2},
 	} {
 		for _, cfg := range []sc.Config{{}, pooled(4)} {
-			runCase(t, name, cfg, func(r *rig) {
+			runPoolCase(t, name, cfg, func(r *rig) {
 				before := r.quiet(sized(10_000, 1000))
 				r.serve(func(ctx context.Context, n int64) (*fakedb.Result, error) {
 					err := sleep(ctx, took)

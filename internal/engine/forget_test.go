@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,7 +120,11 @@ func TestWhatForgetCovers(t *testing.T) {
 		"ForgetAll":        {func(r *rig) { r.ForgetAll() }, "xxxxxxxx"},
 		"a write":          {func(r *rig) { r.write() }, "........"},
 	} {
-		runCase(t, name, sc.Config{}, func(r *rig) {
+		test := func(r *rig) {
+			reads := reads
+			if r.pgx {
+				reads = reads[:len(reads)-1] // it has no sql.Named
+			}
 			executed := func() (marks string) {
 				for _, read := range reads {
 					outcome := r.ask(read.ctx, byID, read.id).wait().event.Outcome
@@ -129,9 +134,14 @@ func TestWhatForgetCovers(t *testing.T) {
 			}
 			executed()
 			c.forget(r)
-			equal(r, "forgotten", executed(), c.want)
-			equal(r, "forgotten again", executed(), "........")
-		})
+			equal(r, "forgotten", executed(), c.want[:len(reads)])
+			equal(r, "forgotten again", executed(), strings.Repeat(".", len(reads)))
+		}
+		if name == "a named argument" {
+			runSQLCase(t, name, "sql.Named", sc.Config{}, test)
+		} else {
+			runCase(t, name, sc.Config{}, test)
+		}
 	}
 }
 
@@ -151,7 +161,7 @@ func TestForgetScopeFollowsConfigScope(t *testing.T) {
 }
 
 func TestForgetNamesPreparedAndDirectCalls(t *testing.T) {
-	run(t, sc.Config{Dialect: sc.DialectMySQL}, func(r *rig) {
+	runSQL(t, "MySQL", sc.Config{Dialect: sc.DialectMySQL}, func(r *rig) {
 		stmt := r.prepare(query)
 		r.read(keeping()).gets(1)
 		r.askStmt(keeping(), stmt).gets(2)
@@ -206,7 +216,7 @@ func TestStreamOfForgetsDoesNotFillThePool(t *testing.T) {
 }
 
 func TestForgettingOtherKeysLeavesAResult(t *testing.T) {
-	run(t, sc.Config{Fleet: new(fakefleet.Server).Member()}, func(r *rig) {
+	runInFleet(t, func(r *rig, _ *fakefleet.Server) {
 		r.ask(keeping("a"), byID, 0).gets(1)
 		for id := range sized(200_000, 40_000) {
 			r.Forget(keeping("a"), byID, id+1)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"strings"
 	"testing"
@@ -18,7 +17,7 @@ import (
 
 func TestOneExecutionForEachExpiry(t *testing.T) {
 	for name, cfg := range map[string]sc.Config{"Pool zero": {}, "MaxOpen": pooled(4)} {
-		runCase(t, name, cfg, func(r *rig) {
+		runPoolCase(t, name, cfg, func(r *rig) {
 			ctx := allow(sc.MaxAge(sec))
 			for _, c := range r.crowd(ctx, 1000) {
 				c.gets(1)
@@ -164,7 +163,7 @@ func TestStaleIfErrorLimits(t *testing.T) {
 		r.read(fallingBack()).leave().fails(context.Canceled).as(sc.OutcomeCanceled)
 		r.read(r.within(fallingBack(), ms)).fails(context.DeadlineExceeded).as(sc.OutcomeCanceled)
 	})
-	runCase(t, "a call that MaxOverflow let run alone", sc.Config{MaxWaiters: 1, MaxOverflow: 1}, func(r *rig) {
+	runSQLCase(t, "a call that MaxOverflow let run alone", openFault, sc.Config{MaxWaiters: 1, MaxOverflow: 1}, func(r *rig) {
 		outage(r)
 		for _, c := range r.crowd(fallingBack(), 3) {
 			c.gets(1).as(sc.OutcomeStale)
@@ -189,8 +188,7 @@ func TestCacheThatCannotWorkWarns(t *testing.T) {
 		maxAge   time.Duration
 		maxBytes int64
 	}{"less than a millisecond": {60, 0}, "MaxCacheBytes": {time.Hour, 64}} {
-		var log strings.Builder
-		run(t, sc.Config{MaxCacheBytes: c.maxBytes, Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(r *rig) {
+		runLogged(t, sc.Config{MaxCacheBytes: c.maxBytes}, func(r *rig, log *strings.Builder) {
 			r.read(allow(sc.MaxAge(c.maxAge))).gets(1)
 			pass(ms)
 			r.read(allow(sc.MaxAge(c.maxAge))).gets(2)

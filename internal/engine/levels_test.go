@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"testing"
 	"time"
 
@@ -128,7 +129,7 @@ func must[T any](v T, err error) T {
 
 // Each write lets a flight begin at the last moment before it takes effect. It runs on a sql.Conn that stays
 // open, so that the end of the lease cannot make up for a missed write.
-func TestDefaultLevelReadsItsWrites(t *testing.T) {
+func TestDefaultLevelReadsTheWritesOfAConn(t *testing.T) {
 	for name, write := range map[string]func(r *rig, c *sql.Conn, fly func()){
 		"Exec": func(_ *rig, c *sql.Conn, fly func()) {
 			fly()
@@ -188,8 +189,8 @@ func TestDefaultLevelReadsItsWrites(t *testing.T) {
 			r.SetMode(sc.ModeMarked)
 		},
 	} {
-		runCase(t, name, pooled(4), func(r *rig) {
-			conn := must(r.db.Conn(bg))
+		runSQLCase(t, name, "sql.Conn", pooled(4), func(r *rig) {
+			conn := must(r.sql.Conn(bg))
 			defer conn.Close()
 			var early *call
 			write(r, conn, func() { early = r.read(allow()) })
@@ -200,10 +201,73 @@ func TestDefaultLevelReadsItsWrites(t *testing.T) {
 	}
 }
 
+// Each write lets a flight begin at the last moment before it takes effect.
+func TestDefaultLevelReadsItsWrites(t *testing.T) {
+	// during has fly called while the database has the write, which then ends with err.
+	during := func(r *rig, fly func(), err error) {
+		r.fake.Handle = func(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+			if call.SQL != update {
+				return r.handle(ctx, call)
+			}
+			fly()
+			return nil, err
+		}
+	}
+	for name, write := range map[string]func(r *rig, fly func()){
+		"Exec": func(r *rig, fly func()) {
+			during(r, fly, nil)
+			r.write()
+		},
+		"failed Exec": func(r *rig, fly func()) {
+			during(r, fly, pgError("57014"))
+			_, err := r.db.Exec(update)
+			equal(r, "the database's error", errors.Is(err, pgError("57014")), true)
+		},
+		"RETURNING, at the close of its rows": func(r *rig, fly func()) {
+			rows := must(r.db.QueryContext(allow(), update+" RETURNING n"))
+			fly()
+			r.check(rows.Close())
+		},
+		"function that might write": func(r *rig, fly func()) {
+			rows := must(r.db.QueryContext(allow(), "VALUES (bump())"))
+			fly()
+			r.check(rows.Close())
+		},
+		"Commit": func(r *rig, fly func()) {
+			tx := must(r.db.Begin())
+			must(tx.Exec(update))
+			fly()
+			r.check(tx.Commit())
+		},
+		"in ModeOff": func(r *rig, fly func()) {
+			fly()
+			r.SetMode(sc.ModeOff)
+			r.write()
+			r.SetMode(sc.ModeMarked)
+		},
+	} {
+		runCase(t, name, pooled(4), func(r *rig) {
+			var early *call
+			write(r, func() { early = r.read(allow()) })
+			late := r.read(allow())
+			early.gets(1)
+			late.gets(2)
+		})
+	}
+}
+
 func TestWhatIsNoWrite(t *testing.T) {
+	joinsAfter := func(do func(*rig)) func(*rig) {
+		return func(r *rig) {
+			r.serve(taking(sec, took))
+			r.read(allow())
+			do(r)
+			r.read(allow()).gets(1).as(sc.OutcomeShared)
+		}
+	}
+	runSQL(t, "Prepare", pooled(4), joinsAfter(func(r *rig) { r.check(r.prepare(update).Close()) }))
 	for name, do := range map[string]func(*rig){
 		"Ping":          func(r *rig) { r.check(r.db.Ping()) },
-		"Prepare":       func(r *rig) { r.check(r.prepare(update).Close()) },
 		"unmarked read": func(r *rig) { r.ask(bg, byID, 1).gets(2) },
 		"transaction that reads": func(r *rig) {
 			tx := must(r.db.Begin())
@@ -211,16 +275,11 @@ func TestWhatIsNoWrite(t *testing.T) {
 			r.check(tx.Commit())
 		},
 		"write through another handle": func(r *rig) {
-			other, _ := open(r, r.fake, sc.Config{})
+			other, _ := r.open(r, r.fake, sc.Config{})
 			defer other.Close()
 			must(other.Exec(update))
 		},
 	} {
-		runCase(t, name, pooled(4), func(r *rig) {
-			r.serve(taking(sec, took))
-			r.read(allow())
-			do(r)
-			r.read(allow()).gets(1).as(sc.OutcomeShared)
-		})
+		runCase(t, name, pooled(4), joinsAfter(do))
 	}
 }

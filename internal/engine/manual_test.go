@@ -65,7 +65,7 @@ func TestOneRace(t *testing.T) {
 	}{{"relaxed", 1, 1}, {"", 2, 1}, {"strict", 2, 2}} {
 		for maxOpen, secondSent := range map[int]time.Duration{0: 40 * ms, 4: 100 * ms} {
 			for _, own := range []bool{true, false} {
-				run(t, pooled(maxOpen), func(r *rig) {
+				runPoolCase(t, c.level, pooled(maxOpen), func(r *rig) {
 					a, want := r.read(allow()), c.elsewhere
 					if r.at(30 * ms); own {
 						r.write()

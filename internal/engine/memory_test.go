@@ -36,8 +36,9 @@ func heapSince() func() int64 {
 }
 
 // answering opens a database, on the real clock, whose every statement gets res at once.
-func answering(t testing.TB, cfg sc.Config, res *fakedb.Result) (*sql.DB, *sc.Connector) {
-	db, c := open(t, &fakedb.DB{Handle: func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return res, nil }}, cfg)
+func (f front) answering(t testing.TB, cfg sc.Config, res *fakedb.Result) (*database, collapser) {
+	f.readRow = res.Sets[0].Rows[0]
+	db, c := f.open(t, &fakedb.DB{Handle: func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return res, nil }}, cfg)
 	t.Cleanup(func() { db.Close() })
 	return db, c
 }
@@ -45,7 +46,7 @@ func answering(t testing.TB, cfg sc.Config, res *fakedb.Result) (*sql.DB, *sc.Co
 func TestCallersHoldOneCopy(t *testing.T) {
 	const rowCount, width = 1280, 4 << 10 // 5 MiB
 	callers := sized(2000, 200)
-	run(t, pooled(4), func(r *rig) {
+	runSQL(t, openFault, pooled(4), func(r *rig) {
 		r.serve(table(rowCount, make([]byte, width), eof))
 		grown, halfway := heapSince(), fakedb.NewGate()
 		var wg sync.WaitGroup
@@ -82,10 +83,15 @@ func TestCallersHoldOneCopy(t *testing.T) {
 	})
 }
 
-func TestDistinctKeysStayWithinMaxCacheBytes(t *testing.T) {
+func TestDistinctKeysStayWithinMaxCacheBytes(t *testing.T) { eachFront(t, testDistinctKeys) }
+
+func testDistinctKeys(t *testing.T, f front) {
 	const hotKeys = 100
 	keys, limit := sized(1_000_000, 40_000), int64(sized(16*mib, 2*mib))
-	db, c := answering(t, with(4, sc.Config{MaxCacheBytes: limit}), fakedb.Row(strings.Repeat("x", 100)))
+	if f.pgx { // its fake is slower
+		keys, limit = sized(100_000, 20_000), int64(sized(4*mib, 2*mib))
+	}
+	db, c := f.answering(t, with(4, sc.Config{MaxCacheBytes: limit}), fakedb.Row(strings.Repeat("x", 100)))
 	ctx := allow(sc.MaxAge(time.Hour))
 	ask := func(id int) {
 		if err := db.QueryRowContext(ctx, byID, id).Scan(new(string)); err != nil {
@@ -128,8 +134,13 @@ func TestDistinctKeysStayWithinMaxCacheBytes(t *testing.T) {
 	}
 }
 
-func TestNothingIsHeldForKeysThatAreNotKept(t *testing.T) {
-	db, _ := answering(t, pooled(4), fakedb.Row(strings.Repeat("x", 100)))
+func TestNothingIsHeldForKeysThatAreNotKept(t *testing.T) { eachFront(t, testNothingIsHeld) }
+
+func testNothingIsHeld(t *testing.T, f front) {
+	db, _ := f.answering(t, pooled(4), fakedb.Row(strings.Repeat("x", 100)))
+	if err := db.Ping(); err != nil { // the connection is not to count
+		t.Fatal(err)
+	}
 	grown := heapSince()
 	for id := range 20_000 {
 		if err := db.QueryRowContext(allow(), byID, id).Scan(new(string)); err != nil {
@@ -145,7 +156,7 @@ func TestResultIsFreedWhileItsKeyStaysBusy(t *testing.T) {
 	for _, later := range []int{1, 3} {
 		cfg := pooled(8)
 		cfg.MaxFlightAge = ms // so that the flights overlap
-		run(t, cfg, func(r *rig) {
+		runSQL(t, openFault, cfg, func(r *rig) {
 			r.serve(table(1024, make([]byte, 4<<10), eof))
 			grown, first := heapSince(), r.read(allow())
 			r.serve(taking(sec))

@@ -45,7 +45,7 @@ func TestUnsharableResultCostsTwoQueryTimes(t *testing.T) {
 		{"uncopyable", sc.Config{}, table(3, &uncopyable{}, eof), 3, sc.ReasonUncopyable, true},
 		{"MaxBufferedBytes", sc.Config{MaxBufferedBytes: 80 << 10}, kib(100), 100, sc.ReasonBufferFull, false},
 	} {
-		runCase(t, c.name, c.cfg, func(r *rig) {
+		test := func(r *rig) {
 			r.serve(c.server)
 			r.read(allow())
 			for _, other := range r.crowd(allow(), 49) {
@@ -56,7 +56,12 @@ func TestUnsharableResultCostsTwoQueryTimes(t *testing.T) {
 
 			r.serve(taking(took))
 			equal(r, "the next call skips waiting", r.read(allow()).wait().event.Outcome == sc.OutcomeBypassed, c.passes)
-		})
+		}
+		if c.reason == sc.ReasonUncopyable {
+			runSQLCase(t, c.name, "a driver's own values", c.cfg, test)
+		} else {
+			runCase(t, c.name, c.cfg, test)
+		}
 	}
 }
 

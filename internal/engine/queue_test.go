@@ -36,7 +36,7 @@ func TestLateCallsShareTheNextFlight(t *testing.T) {
 		"one lane with MaxOpen": {pooled(10), []time.Duration{0, took}},
 		"two with Pool zero":    {sc.Config{}, []time.Duration{0, 10 * ms, took}},
 	} {
-		runCase(t, name, c.cfg, func(r *rig) {
+		runPoolCase(t, name, c.cfg, func(r *rig) {
 			var calls []*call
 			for range 9 {
 				calls = append(calls, r.read(allow()))
@@ -96,7 +96,7 @@ func TestExtraLane(t *testing.T) {
 		queue(r).gets(2)
 		r.wantSent(0, took)
 	})
-	runCase(t, "always with Pool zero", sc.Config{}, func(r *rig) {
+	runPoolCase(t, "always with Pool zero", sc.Config{}, func(r *rig) {
 		queue(r).gets(3)
 		r.wantSent(0, 0, 50*ms)
 	})
@@ -104,7 +104,7 @@ func TestExtraLane(t *testing.T) {
 
 func TestQueueCausesNoTimeouts(t *testing.T) {
 	for name, cfg := range map[string]sc.Config{"Pool zero": {}, "MaxOpen": pooled(20)} {
-		runCase(t, name, cfg, func(r *rig) {
+		runPoolCase(t, name, cfg, func(r *rig) {
 			r.serve(taking(300 * ms))
 			defer r.keepWriting()()
 			var calls []*call

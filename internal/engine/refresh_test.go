@@ -16,7 +16,7 @@ func revalidating(ctx context.Context) context.Context {
 
 func TestNobodyWaitsForARefresh(t *testing.T) {
 	for name, cfg := range map[string]sc.Config{"Pool zero": {}, "MaxOpen": pooled(4)} {
-		runCase(t, name, cfg, func(r *rig) {
+		runPoolCase(t, name, cfg, func(r *rig) {
 			r.read(revalidating(bg)).gets(1)
 			r.at(2 * sec)
 			for _, c := range r.crowd(revalidating(bg), 1000) {
@@ -52,14 +52,16 @@ func TestRefreshesLeaveRoomInThePool(t *testing.T) {
 	for name, c := range map[string]struct{ maxOpen, refreshes int }{
 		"Pool zero": {0, 1}, "MaxOpen 3": {3, 1}, "MaxOpen 4": {4, 1}, "MaxOpen 12": {12, 3},
 	} {
-		runCase(t, name, pooled(c.maxOpen), func(r *rig) {
+		runPoolCase(t, name, pooled(c.maxOpen), func(r *rig) {
 			everyKey := func(outcome sc.Outcome) {
 				for id := range 20 {
 					r.ask(revalidating(bg), byID, id).as(outcome)
 				}
 			}
 			// With Pool zero, a sql.DB that has a single connection cannot be told from a pool of one.
-			defer must(r.db.Conn(bg)).Close()
+			if !r.pgx {
+				defer must(r.sql.Conn(bg)).Close()
+			}
 			everyKey(sc.OutcomeExecuted)
 			pass(sec)
 			r.serve(taking(10 * sec)) // the table is locked
@@ -83,19 +85,22 @@ func TestRefreshNeverQueues(t *testing.T) {
 		r.read(revalidating(bg)).gets(1)
 		r.at(2 * sec)
 		release := r.occupy()
+		waits := r.Stats().Pool.WaitCount // pgxpool counts its dial as one
 		r.read(revalidating(bg)).gets(1)
 		release()
 		r.at(3 * sec)
 		r.read(revalidating(bg)).gets(1)
 		r.wantSent(0, 3*sec)
-		equal(r, "waits for a connection", r.Stats().Pool.WaitCount, 0)
+		equal(r, "waits for a connection", r.Stats().Pool.WaitCount, waits)
 	})
 }
 
 func TestPoolOfOneKeepsItsSessionThroughARefresh(t *testing.T) {
 	for name, maxOpen := range map[string]int{"SetMaxOpenConns": 0, "MaxOpen": 1} {
-		runCase(t, name, pooled(maxOpen), func(r *rig) {
-			r.db.SetMaxOpenConns(1 - maxOpen)
+		runPoolCase(t, name, pooled(maxOpen), func(r *rig) {
+			if maxOpen == 0 {
+				r.sql.SetMaxOpenConns(1)
+			}
 			r.serve(taking(took, 3*sec, took))
 			r.read(revalidating(bg)).gets(1)
 			r.at(2 * sec)

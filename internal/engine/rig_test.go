@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -16,6 +15,7 @@ import (
 
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakefleet"
 )
 
 const (
@@ -93,8 +93,10 @@ func (e pgError) SQLState() string { return string(e) }
 // A rig is a wrapped fake database in a synctest bubble. Its times count from its start.
 type rig struct {
 	*testing.T
-	*sc.Connector
-	db     *sql.DB
+	collapser
+	front
+	db     *database
+	sql    *sql.DB // nil on pgx
 	fake   *fakedb.DB
 	start  time.Time
 	server atomic.Pointer[server]
@@ -103,11 +105,17 @@ type rig struct {
 	sent []time.Duration // of each read
 }
 
-// run gives test a rig, and checks afterwards that nothing is left.
+// run runs test on both front ends. What cfg and test refer to is used twice.
 func run(t *testing.T, cfg sc.Config, test func(*rig)) {
 	t.Helper()
+	eachFront(t, func(t *testing.T, f front) { f.run(t, cfg, test) })
+}
+
+// run gives test a rig, and checks afterwards that nothing is left.
+func (f front) run(t *testing.T, cfg sc.Config, test func(*rig)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, start: time.Now()}
+		r := &rig{T: t, front: f, start: time.Now()}
 		r.fake = &fakedb.DB{Handle: r.handle}
 		r.serve(taking(took))
 		cfg.OnQuery = func(ctx context.Context, e sc.Event) {
@@ -115,7 +123,10 @@ func run(t *testing.T, cfg sc.Config, test func(*rig)) {
 				c.event = e
 			}
 		}
-		r.db, r.Connector = open(t, r.fake, cfg)
+		r.db, r.collapser = f.open(t, r.fake, cfg)
+		r.sql = r.db.sql
+		// The ticker of a pgxpool keeps synctest from noticing a deadlock.
+		defer time.AfterFunc(1000*time.Hour, func() { panic(t.Name() + " is stuck") }).Stop()
 		defer func() {
 			r.check(r.db.Close())
 			pass(24 * time.Hour)
@@ -131,17 +142,48 @@ func runCase(t *testing.T, name string, cfg sc.Config, test func(*rig)) {
 	t.Run(name, func(t *testing.T) { run(t, cfg, test) })
 }
 
-func open(t testing.TB, fake *fakedb.DB, cfg sc.Config) (*sql.DB, *sc.Connector) {
+// runInFleet is run for a member of a new fleet.
+func runInFleet(t *testing.T, test func(*rig, *fakefleet.Server)) {
 	t.Helper()
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	if cfg.Dialect == sc.DialectAuto {
-		cfg.Dialect = sc.DialectPostgres
+	eachFront(t, func(t *testing.T, f front) {
+		fleet := new(fakefleet.Server)
+		f.run(t, sc.Config{Fleet: fleet.Member()}, func(r *rig) { test(r, fleet) })
+	})
+}
+
+// runLogged is run for a test that reads the log.
+func runLogged(t *testing.T, cfg sc.Config, test func(r *rig, log *strings.Builder)) {
+	t.Helper()
+	eachFront(t, func(t *testing.T, f front) {
+		log := new(strings.Builder)
+		cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
+		f.run(t, cfg, func(r *rig) { test(r, log) })
+	})
+}
+
+// runSQL is run for a test of something that pgxcollapse does not have, which only names.
+func runSQL(t *testing.T, only string, cfg sc.Config, test func(*rig)) {
+	t.Helper()
+	t.Run("sql only, for "+only, func(t *testing.T) { front{}.run(t, cfg, test) })
+}
+
+// openFault is for a test that should pass on pgxcollapse too, and does not.
+const openFault = "a fault in pgxcollapse"
+
+// runSQLCase is runSQL in a subtest.
+func runSQLCase(t *testing.T, name, only string, cfg sc.Config, test func(*rig)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { runSQL(t, only, cfg, test) })
+}
+
+// runPoolCase is runCase for a test that compares kinds of pool. A pgxpool always has a size.
+func runPoolCase(t *testing.T, name string, cfg sc.Config, test func(*rig)) {
+	t.Helper()
+	if cfg.Pool.MaxOpen == 0 {
+		runSQLCase(t, name, "Pool zero", cfg, test)
+	} else {
+		runCase(t, name, cfg, test)
 	}
-	c, err := sc.NewConnector(fake.Connector(), cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return sql.OpenDB(c), c
 }
 
 func (r *rig) serve(s server) { r.server.Store(&s) }

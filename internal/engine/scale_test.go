@@ -24,6 +24,9 @@ func TestNestingNeedsNoStack(t *testing.T) {
 		for _, text := range []string{nest("(", ")"), nest("abs(", ")"), nest("(SELECT ", ")"), "1 " + nest("/* ", " */")} {
 			r.check(r.ask(allow(), "SELECT "+text).as(sc.OutcomeExecuted).err)
 		}
+		if r.pgx { // pgx itself needs stack for such an argument
+			return
+		}
 		var list any
 		for range depth {
 			list = []any{list}
@@ -98,7 +101,9 @@ func gather(b *testing.B, waiters int, canceled bool) (held int64) {
 func BenchmarkHugeCalls(b *testing.B) {
 	measure := func(name string, size int, unit, text string, args ...any) {
 		b.Run(fmt.Sprintf("%s/%d", name, size), func(b *testing.B) {
-			db, c := answering(b, pooled(4), fakedb.Row(int64(1)))
+			res := fakedb.Row(int64(1))
+			db, c := open(b, &fakedb.DB{Handle: func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return res, nil }}, pooled(4))
+			defer db.Close()
 			for b.Loop() {
 				if err := db.QueryRowContext(allow(), text, args...).Scan(new(int)); err != nil {
 					b.Fatal(err)

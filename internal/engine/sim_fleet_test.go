@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -22,12 +21,14 @@ const (
 
 // A fleetSim is instances that write and read a few users' versions, while messages between them get lost.
 type fleetSim struct {
+	front
 	t      *testing.T
 	server fakefleet.Server
 
 	mu       sync.Mutex
 	luck     dice
 	versions map[int64]int64
+	made     []int64 // the version that each write made, by its number; 0 until it commits
 	writes   []returnedWrite
 	deaf     map[int]time.Time // until when a listener hears nothing
 	late     int               // reads that missed a write, as they may
@@ -40,16 +41,18 @@ type returnedWrite struct {
 }
 
 type instance struct {
-	db      *sql.DB
-	c       *sc.Connector
+	db      *database
+	c       collapser
 	started time.Time
 }
 
-func TestFleetSimulation(t *testing.T) {
+func TestFleetSimulation(t *testing.T) { eachFront(t, testFleetSimulation) }
+
+func testFleetSimulation(t *testing.T, f front) {
 	late, cached := 0, int64(0)
 	for seed := range uint64(sized(200, 30)) {
 		synctest.Test(t, func(t *testing.T) {
-			s := &fleetSim{t: t, luck: dice{rand.New(rand.NewPCG(seed, 3))}, versions: map[int64]int64{}, deaf: map[int]time.Time{}}
+			s := &fleetSim{front: f, t: t, luck: dice{rand.New(rand.NewPCG(seed, 3))}, versions: map[int64]int64{}, deaf: map[int]time.Time{}}
 			cached += s.run(dice{rand.New(rand.NewPCG(seed, 4))})
 			late += s.late
 		})
@@ -101,22 +104,21 @@ func (s *fleetSim) roll() dice {
 	return s.luck.fork()
 }
 
-type versionKey struct{}
-
 func (s *fleetSim) start() *instance {
-	commit := func(id int64, version *int64) {
+	commit := func(id, write int64) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.versions[id]++
-		*version = s.versions[id]
+		s.made[write] = s.versions[id]
 	}
 	fake := &fakedb.DB{
 		Handle: func(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
 			id := call.Args[0].Value.(int64)
 			if call.Exec {
-				version := ctx.Value(versionKey{}).(*int64)
-				if call.Conn.Session = func() { commit(id, version) }; !call.Conn.InTx {
-					commit(id, version)
+				write := call.Args[1].Value.(int64)
+				call.Conn.Session = func() { commit(id, write) }
+				if !call.Conn.InTx {
+					commit(id, write)
 				}
 			}
 			s.mu.Lock()
@@ -130,23 +132,26 @@ func (s *fleetSim) start() *instance {
 		},
 	}
 	in := &instance{started: time.Now()}
-	in.db, in.c = open(s.t, fake, sc.Config{Fleet: s.server.Member()})
+	in.db, in.c = s.open(s.t, fake, sc.Config{Fleet: s.server.Member()})
 	return in
 }
 
 func (s *fleetSim) write(in *instance, id int64, d dice) {
-	var version int64
-	ctx := context.WithValue(bg, versionKey{}, &version)
+	s.mu.Lock()
+	number := len(s.made)
+	s.made = append(s.made, 0)
+	s.mu.Unlock()
+	const numbered = " AND $2 >= 0"
 	if d.percent(50) {
-		_, _ = in.db.ExecContext(ctx, taggedWrite, id)
+		_, _ = in.db.Exec(taggedWrite+numbered, id, number)
 	} else if tx, err := in.db.Begin(); err == nil {
-		_, _ = tx.ExecContext(sc.WithTags(ctx, fmt.Sprint("user:", id)), update+" WHERE id = $1", id)
+		_, _ = tx.ExecContext(sc.WithTags(bg, fmt.Sprint("user:", id)), update+" WHERE id = $1"+numbered, id, number)
 		time.Sleep(d.upTo(50 * ms))
 		_ = pick(d, tx.Commit, tx.Commit, tx.Rollback)()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.writes = append(s.writes, returnedWrite{in, id, version, time.Now()})
+	s.writes = append(s.writes, returnedWrite{in, id, s.made[number], time.Now()})
 }
 
 func (s *fleetSim) read(in *instance, id int64, d dice) {

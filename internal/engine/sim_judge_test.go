@@ -5,24 +5,29 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"io"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
 // A reading is one simulated read: what it may get, and what it got.
 type reading struct {
-	who      who
-	arg      int64
-	asked    freshness
-	marked   bool
-	alone    bool // it must not be shared
-	prepared bool
-	inTx     bool
-	setting  string
-	endsAt   time.Duration
+	who          who
+	arg          int64
+	asked        freshness
+	marked       bool
+	alone        bool // it must not be shared
+	prepared     bool
+	inTx         bool
+	afterFailure bool // of a statement in its transaction
+	setting      string
+	endsAt       time.Duration
 
 	place, written, forgotten int64 // as it began
 	began, answered           time.Duration
@@ -68,6 +73,11 @@ func (s *sim) judge(stats sc.Stats, seen map[string]int) {
 		}
 		if e.Outcome == sc.OutcomeStale && e.Err != nil {
 			seen["stale for an error"]++
+		}
+		if r.exec != nil && r.exec.pipelined && r.inTx {
+			seen["pipelined in a transaction"]++
+		} else if r.exec != nil && r.exec.pipelined {
+			seen["pipelined"]++
 		}
 		if r.err != nil && r.rows > 0 {
 			seen["error after rows"]++
@@ -139,7 +149,7 @@ func judgeAge(r *reading, e *sc.Event) string {
 	ended := time.Duration(x.ended.Load())
 	age, limit := r.began-ended, f.maxAge+f.revalidate
 	if e.Err != nil && ended < r.answered && e.Outcome == sc.OutcomeStale {
-		if !outage(e.Err) || errors.Is(e.Err, context.Canceled) {
+		if !isOutage(e.Err) || errors.Is(e.Err, context.Canceled) {
 			return "stale rows hid an error that is no outage"
 		}
 		age, limit = r.answered-ended, f.maxAge+f.ifError
@@ -173,6 +183,8 @@ func (s *sim) judgeError(r *reading) (kind, wrong string) {
 	switch err := r.err; {
 	case err == nil:
 		return "none", ""
+	case s.pgx && (outage.SQLState(err) == string(aborted) || strings.Contains(err.Error(), "transaction is aborted")):
+		return "aborted", unless(r.afterFailure)
 	case errors.Is(err, aborted):
 		return "aborted", unless(r.inTx && s.cfg.ShareInTx)
 	case errors.As(err, &f):
@@ -184,16 +196,22 @@ func (s *sim) judgeError(r *reading) (kind, wrong string) {
 		return "timeout", unless(s.cfg.Timeout > 0)
 	case errors.Is(err, sc.ErrOverloaded):
 		return "overloaded", unless(s.cfg.MaxWaiters > 0 || s.cfg.MaxWait > 0 && r.answered-r.began >= s.cfg.MaxWait)
+	case errors.Is(err, context.Canceled) && errors.As(err, new(*pgconn.ConnectError)): // closing a pgxpool ends its dials
+		return "closed", unless(r.closing)
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return "context", unless(r.ctxErr != nil && errors.Is(err, r.ctxErr))
 	case errors.Is(err, sql.ErrTxDone):
 		return "context", unless(r.ctxErr != nil)
 	case err.Error() == "sql: statement is closed": // database/sql closes a transaction's statements as it rolls back
 		return "context", unless(r.prepared && r.inTx && r.ctxErr != nil)
-	case err.Error() == "sql: database is closed":
+	case err.Error() == "sql: database is closed", err.Error() == "closed pool":
 		return "closed", unless(r.closing)
 	case err.Error() == driver.ErrBadConn.Error(), errors.Is(err, sql.ErrConnDone):
 		return "bad connection", unless(s.faults > 0 || r.closing)
+	case strings.HasPrefix(err.Error(), "pgxpool: too many failed attempts"): // it found each connection bad or too old
+		return "bad connection", unless(s.faults > 0 || s.cfg.Pool.MaxLifetime > 0)
+	case s.pgx && (errors.Is(err, io.ErrUnexpectedEOF) || strings.HasSuffix(err.Error(), "conn closed")):
+		return "bad connection", unless(s.faults > 0 || r.afterFailure)
 	}
 	return "unknown", unless(false)
 }

@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	sc "github.com/sqlcollapse/sqlcollapse"
 )
 
@@ -62,7 +64,10 @@ type caller struct {
 	who  who
 	arg  int64
 
-	tag     string // of its context, if any
+	tag     string    // of its context, if any
+	conn    *sql.Conn // that it holds, if any
+	inTx    bool
+	failed  bool   // a statement of its transaction has
 	setting string // that its transaction has made
 	shares  bool   // its transaction has neither written nor failed
 	ctx     context.Context
@@ -78,18 +83,20 @@ func (s *sim) plan() func() {
 		defer c.enter()()
 		switch n := c.dice.IntN(100); {
 		case n < 56:
-			c.readOn(s.db)
+			c.readOn(s.db.handle)
 		case n < 72:
 			c.readInTx()
+		case n < 76 && s.pgx:
+			c.readInTx()
 		case n < 76:
-			c.onConn(func(conn *sql.Conn) {
-				c.readOn(conn)
-				c.readOn(conn)
+			c.onConn(func() {
+				c.readOn(sqlHandle(c.conn))
+				c.readOn(sqlHandle(c.conn))
 			})
-		case n < 84:
-			c.writeOn(s.db)
+		case n < 84, n < 88 && s.pgx:
+			c.writeOn(s.db.handle)
 		case n < 88:
-			c.onConn(func(conn *sql.Conn) { c.writeOn(conn) })
+			c.onConn(func() { c.writeOn(sqlHandle(c.conn)) })
 		case n < 97:
 			c.forget()
 		default:
@@ -143,24 +150,19 @@ func (c *caller) enter() (leave func()) {
 // bindsAtPrepare reports whether a statement reads the tenant that it was prepared in, as on MySQL.
 func (s *sim) bindsAtPrepare() bool { return s.cfg.Dialect == sc.DialectMySQL }
 
-type handle interface {
-	ExecContext(context.Context, string, ...any) (sql.Result, error)
-	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
-	PrepareContext(context.Context, string) (*sql.Stmt, error)
-}
-
 // onConn keeps its connection for a while, so that the end of the lease cannot make up for a missed write.
-func (c *caller) onConn(do func(*sql.Conn)) {
-	if conn, err := c.db.Conn(c.ctx); err == nil {
+func (c *caller) onConn(do func()) {
+	if conn, err := c.db.sql.Conn(c.ctx); err == nil {
 		defer conn.Close()
-		do(conn)
+		c.conn = conn
+		do()
 		time.Sleep(c.dice.upTo(c.latency))
 	}
 }
 
 // writeOn ignores errors: the server says whether the write took effect.
 func (c *caller) writeOn(h handle) {
-	conn, onConn := h.(*sql.Conn)
+	conn, onConn := c.conn, c.conn != nil
 	switch n := c.dice.IntN(4); {
 	case n == 0:
 		_, _ = h.ExecContext(c.ctx, update)
@@ -174,10 +176,14 @@ func (c *caller) writeOn(h handle) {
 			_, _ = conn.ExecContext(c.ctx, update)
 			_, _ = conn.ExecContext(c.ctx, "COMMIT")
 		}
+	case n == 2 && c.pgx:
+		batch := new(pgx.Batch)
+		batch.Queue(update)
+		_ = c.db.pgx.SendBatch(context.WithoutCancel(c.ctx), batch).Close() // see pipelinesLeak
 	case n == 2:
 		_, _ = c.write.ExecContext(c.ctx)
 	case onConn:
-		c.transact(conn.BeginTx(c.ctx, nil))
+		c.transact(sqlTransaction(conn.BeginTx(c.ctx, nil)))
 	default:
 		c.transact(c.db.BeginTx(c.ctx, nil))
 	}
@@ -188,6 +194,9 @@ func (c *caller) noteWrite() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	place := c.request.applied.Load()
+	if c.pgx && c.endsAt > 0 && time.Duration(c.request.appliedAt.Load()) >= c.endsAt {
+		return // the server may have gone on after the call had returned
+	}
 	if c.written = max(c.written, place); c.tag != "" {
 		c.forgotten[cover{tag: c.tag}] = max(c.forgotten[cover{tag: c.tag}], place)
 	}
@@ -201,6 +210,7 @@ func (c *caller) readInTx() {
 	}
 	defer c.noteWrite()
 	defer func() { _ = pick(c.dice, tx.Commit, tx.Commit, tx.Rollback)() }()
+	c.inTx = true
 	c.shares = c.cfg.ShareInTx
 	for n := 1 + c.dice.IntN(4); n > 0; n-- {
 		switch {
@@ -212,19 +222,26 @@ func (c *caller) readInTx() {
 			c.setting += setting
 		case c.dice.percent(10):
 			c.shares = false
-			_, _ = tx.ExecContext(c.ctx, update)
+			c.writeIn(tx)
 		}
-		c.readOn(tx)
+		c.readOn(tx.handle)
 	}
 }
 
-func (c *caller) transact(tx *sql.Tx, err error) {
+func (c *caller) transact(tx *transaction, err error) {
 	if err != nil {
 		return
 	}
-	_, _ = tx.ExecContext(c.ctx, update)
-	c.readOn(tx)
+	c.inTx = true
+	c.writeIn(tx)
+	c.readOn(tx.handle)
 	_ = pick(c.dice, tx.Commit, tx.Commit, tx.Rollback)()
+}
+
+func (c *caller) writeIn(tx *transaction) {
+	if _, err := tx.ExecContext(c.ctx, update); err != nil {
+		c.failed = true
+	}
 }
 
 func (c *caller) forget() {
@@ -246,7 +263,7 @@ func (c *caller) forget() {
 
 func (c *caller) readOn(h handle) {
 	r := &reading{who: c.who, arg: c.arg, asked: c.dice.freshness(), marked: true, endsAt: c.endsAt}
-	_, r.inTx = h.(*sql.Tx)
+	r.inTx, r.afterFailure = c.inTx, c.failed
 	r.alone, r.setting = r.inTx && !c.shares, c.setting
 	ctx, text := context.WithValue(c.ctx, readingKey{}, r), byID
 	switch n := c.dice.IntN(100); {
@@ -265,20 +282,21 @@ func (c *caller) readOn(h handle) {
 		}
 	}
 
-	ask := func() (*sql.Rows, error) { return h.QueryContext(ctx, text, c.arg) }
-	if r.prepared = c.dice.percent(35); r.prepared {
-		stmt := c.read
-		if h != handle(c.db) || text != byID {
+	ask := func() (resultRows, error) { return h.QueryContext(ctx, text, c.arg) }
+	r.prepared = !c.pgx && c.dice.percent(35)
+	if r.prepared {
+		stmt, onDB := c.read, !c.inTx && c.conn == nil
+		if !onDB || text != byID {
 			var err error
 			if stmt, err = h.PrepareContext(ctx, text); err != nil {
 				return
 			}
 			// Closing a statement of the sql.DB waits on a mutex for other calls, which stops the fake clock.
-			if h != handle(c.db) {
+			if !onDB {
 				defer stmt.Close()
 			}
 		}
-		ask = func() (*sql.Rows, error) { return stmt.QueryContext(ctx, c.arg) }
+		ask = func() (resultRows, error) { return stmt.QueryContext(ctx, c.arg) }
 	}
 
 	c.mu.Lock()
@@ -296,9 +314,10 @@ func (c *caller) readOn(h handle) {
 	}
 	r.err, r.ctxErr, r.closing = err, ctx.Err(), c.closing.Load()
 	c.shares = c.shares && err == nil
+	c.failed = c.failed || err != nil || r.gaveUp && r.exec.fails
 }
 
-func (c *caller) scan(r *reading, rows *sql.Rows) error {
+func (c *caller) scan(r *reading, rows resultRows) error {
 	defer rows.Close()
 	for rows.Next() {
 		var id int

@@ -9,12 +9,14 @@ import (
 	"io"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakepg"
 )
 
 // who is what decides a caller's rows besides its SQL and arguments.
@@ -22,9 +24,10 @@ type who struct{ tenant, user string }
 
 // A request is the value of a simulated caller's context.
 type request struct {
-	who     atomic.Pointer[who] // changes if the context is reused for another request
-	applied atomic.Int64        // the place at which its write took effect
-	deafAt  atomic.Int64        // the place of the last read that ran on its goroutine and ignored its context
+	who       atomic.Pointer[who] // changes if the context is reused for another request
+	applied   atomic.Int64        // the place at which its write took effect
+	appliedAt atomic.Int64        // the time of that, as a time.Duration
+	deafAt    atomic.Int64        // the place of the last read that ran on its goroutine and ignored its context
 }
 
 func newRequest(w who) *request {
@@ -50,24 +53,32 @@ func whoOf(ctx context.Context) who {
 // A session is what the server knows of a connection.
 type session struct {
 	who     who
+	holder  *holding
 	typedTx bool
 	setting string // until the transaction ends
 	aborted bool
 	pending *request // whose write waits for a commit
 }
 
+// A holding lasts from one reset of a connection to the next.
+type holding struct {
+	request *request
+	lastArg int64 // of its reads
+}
+
 // An execution is one read as the server saw it.
 type execution struct {
-	id       int
-	who      who
-	setting  string
-	arg      int64
-	prepared bool
-	place    int64
-	rows     int
-	width    int
-	fails    bool
-	ended    atomic.Int64 // as a time.Duration; negative until then
+	id        int
+	who       who
+	setting   string
+	arg       int64
+	prepared  bool
+	pipelined bool // it followed another caller's read on a connection that was not reset in between
+	place     int64
+	rows      int
+	width     int
+	fails     bool
+	ended     atomic.Int64 // as a time.Duration; negative until then
 }
 
 func (e *execution) payload(row int) []byte { return bytes.Repeat([]byte{byte(e.id + row)}, e.width) }
@@ -89,13 +100,16 @@ const (
 	setLocal = "SET LOCAL app.part = "
 )
 
+// driverTroubles happen in a database/sql driver, and no server can cause them.
+var driverTroubles = []string{"panic", "panic in rows", "Goexit", "uncopyable"}
+
 // uncopyable is a value that no replay can give to two callers.
 type uncopyable struct{ _ chan int }
 
 func (s *sim) newServer(flavor fakedb.Flavor) *fakedb.DB {
 	enter := func(ctx context.Context, c *fakedb.Conn) error {
 		err := s.hook(ctx)
-		c.Session = session{who: whoOf(ctx)}
+		c.Session = session{who: whoOf(ctx), holder: &holding{request: requestOf(ctx)}}
 		return err
 	}
 	return &fakedb.DB{
@@ -116,7 +130,8 @@ func (s *sim) newServer(flavor fakedb.Flavor) *fakedb.DB {
 }
 
 func endTx(c *fakedb.Conn) error {
-	c.Session = session{who: c.Session.(session).who}
+	state := c.Session.(session)
+	c.Session = session{who: state.who, holder: state.holder}
 	return nil
 }
 
@@ -137,6 +152,7 @@ func (s *sim) hook(ctx context.Context) error {
 
 func (s *sim) apply(r *request) {
 	if r != nil {
+		r.appliedAt.Store(int64(s.now()))
 		r.applied.Store(s.order.Add(1))
 	}
 }
@@ -159,6 +175,9 @@ func (s *sim) handle(ctx context.Context, call *fakedb.Call) (*fakedb.Result, er
 		return s.handleRead(ctx, call)
 	}
 	d, r := s.roll(), requestOf(ctx)
+	if s.pgx { // the context does not reach a server
+		r = state.holder.request
+	}
 	if err := sleep(ctx, d.upTo(s.latency)); err != nil {
 		return nil, err
 	}
@@ -189,8 +208,12 @@ func (s *sim) handleRead(ctx context.Context, call *fakedb.Call) (res *fakedb.Re
 	if call.Prepared && s.bindsAtPrepare() {
 		e.who = call.PreparedIn.(session).who
 	}
+	holder := call.Conn.Session.(session).holder
+	e.pipelined = holder.lastArg != 0 && holder.lastArg != e.arg
+	holder.lastArg = e.arg
 	e.ended.Store(-1)
 	end := func() { e.ended.Store(int64(s.now())) }
+	fakepg.WhenSent(ctx, end) // a result's age counts from its arrival
 	defer func() {
 		if res == nil {
 			end()
@@ -206,6 +229,9 @@ func (s *sim) handleRead(ctx context.Context, call *fakedb.Call) (res *fakedb.Re
 		trouble = pick(d, "error", "error", "error after rows", "bad connection", "bad connection after rows",
 			"panic", "panic in rows", "Goexit", "hang", "deaf", "slow rows", "large", "huge", "uncopyable")
 	}
+	if s.pgx && slices.Contains(driverTroubles, trouble) {
+		trouble = ""
+	}
 	// A panic on a caller's goroutine goes up through database/sql, which then leaks the connection.
 	r := requestOf(ctx)
 	inFlight := trouble != "" && !bytes.Contains(debug.Stack(), []byte("database/sql."))
@@ -217,7 +243,7 @@ func (s *sim) handleRead(ctx context.Context, call *fakedb.Call) (res *fakedb.Re
 	case "deaf":
 		// In a transaction database/sql would wait for this on a mutex, which stops the fake clock.
 		if !call.Conn.InTx {
-			if !inFlight {
+			if !inFlight && !s.pgx {
 				r.deafAt.Store(e.place)
 			}
 			time.Sleep(50 * ms)
@@ -265,8 +291,8 @@ func (e *execution) String() string {
 	return fmt.Sprintf("execution %d of %v %d (place %d, ended at %v)", e.id, e.who, e.arg, e.place, time.Duration(e.ended.Load()))
 }
 
-// outage reports whether err is one of those that StaleIfError may hide.
-func outage(err error) bool {
+// isOutage reports whether err is one of those that StaleIfError may hide.
+func isOutage(err error) bool {
 	var f *fault
 	return !errors.As(err, &f) || f.badConn || f.pgError != denied
 }

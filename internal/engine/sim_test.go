@@ -3,17 +3,24 @@ package engine_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
@@ -26,14 +33,18 @@ var (
 
 // TestSimulation mixes all that the other tests do, at random. A seed fixes the settings and every call, but not the
 // order of goroutines that wake at the same instant.
-func TestSimulation(t *testing.T) {
+func TestSimulation(t *testing.T) { eachFront(t, testSimulation) }
+
+func testSimulation(t *testing.T, f front) {
 	count := *seedCount
-	if count == 0 {
+	if count == 0 && f.pgx {
+		count = uint64(sized(600, 150))
+	} else if count == 0 {
 		count = uint64(sized(1500, 300))
 	}
 	seen := map[string]int{}
 	for i := uint64(0); i < count && !t.Failed(); i++ {
-		simulate(t, *firstSeed+i, seen)
+		simulate(t, f, *firstSeed+i, seen)
 	}
 	for _, what := range slices.Sorted(maps.Keys(seen)) {
 		t.Logf("%8d %s", seen[what], what)
@@ -42,30 +53,50 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	// The invariants prove nothing about a path that no seed takes.
-	for _, what := range []string{
-		"executed", "shared", "cached", "stale", "stale for an error", "canceled",
-		"executed oversize", "bypassed oversize", "executed buffer_full", "executed uncopyable",
+	paths := []string{
+		"executed", "shared", "cached", "stale", "canceled",
+		"executed oversize", "bypassed oversize",
 		"refused max_wait", "refused max_waiters", "bypassed max_wait", "bypassed max_waiters",
 		"bypassed pinned", "bypassed observe", "bypassed mode_off", "bypassed bypass",
-		"error: fault", "error: panic", "error: timeout", "error: closed", "error after rows",
+		"error: fault", "error: timeout", "error: closed", "error after rows",
 		"executed in a transaction", "shared in a transaction", "cached in a transaction", "stale in a transaction",
 		"error: aborted",
-	} {
+	}
+	if f.pgx {
+		paths = append(paths, "pipelined", "pipelined in a transaction")
+	} else {
+		paths = append(paths, "executed uncopyable", "error: panic")
+	}
+	if count >= 300 { // these are rare
+		paths = append(paths, "stale for an error", "executed buffer_full")
+	}
+	for _, what := range paths {
 		if seen[what] == 0 {
 			t.Errorf("no call in %d seeds was %q", count, what)
 		}
 	}
 }
 
-func simulate(t *testing.T, seed uint64, seen map[string]int) {
+func simulate(t *testing.T, f front, seed uint64, seen map[string]int) {
 	passed := false
 	defer func() { // also when synctest panics because goroutines are left
+		if f.pgx && pipelinesLeak() {
+			if p := recover(); p != nil {
+				passed = !t.Failed() && strings.Contains(fmt.Sprint(p), "main bubble goroutine has exited")
+			}
+		}
 		if !passed {
-			t.Errorf("seed %d failed; run it alone with -run Simulation -sim.first %[1]d -sim.seeds 1 -count 100", seed)
+			t.Errorf("seed %d failed; run it alone with -run %s -sim.first %[1]d -sim.seeds 1 -count 100", seed, t.Name())
 		}
 	}()
-	synctest.Test(t, func(t *testing.T) { newSim(t, seed).run(seen) })
+	synctest.Test(t, func(t *testing.T) { newSim(t, f, seed).run(seen) })
 	passed = !t.Failed()
+}
+
+// pipelinesLeak reports whether this is an old pgx, which leaves a goroutine behind when a pipeline's connection fails.
+func pipelinesLeak() bool {
+	_, isNew := reflect.TypeFor[*pgconn.Pipeline]().MethodByName("SendQueryStatement")
+	return !isNew
 }
 
 // dice draws from a seed. It is not safe for concurrent use.
@@ -82,6 +113,7 @@ func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 
 // A sim is one seed's world.
 type sim struct {
+	front
 	t     *testing.T
 	dice  dice // for the settings and the plan
 	start time.Time
@@ -95,9 +127,11 @@ type sim struct {
 	ids      int
 
 	fake        *fakedb.DB
-	db          *sql.DB
-	c           *sc.Connector
-	read, write *sql.Stmt
+	db          *database
+	c           collapser
+	read, write *sql.Stmt // nil on pgx
+	mode        pgx.QueryExecMode
+	tracer      *countingTracer // nil unless pgx has one
 
 	order   atomic.Int64 // gives each event its place
 	closing atomic.Bool
@@ -110,10 +144,10 @@ type sim struct {
 	forgotten map[cover]int64 // the place of the last Forget* that has returned
 }
 
-func newSim(t *testing.T, seed uint64) *sim {
+func newSim(t *testing.T, f front, seed uint64) *sim {
 	d := dice{rand.New(rand.NewPCG(seed, 1))}
 	s := &sim{
-		t: t, dice: d, luck: dice{rand.New(rand.NewPCG(seed, 2))}, start: time.Now(), forgotten: map[cover]int64{},
+		front: f, t: t, dice: d, luck: dice{rand.New(rand.NewPCG(seed, 2))}, start: time.Now(), forgotten: map[cover]int64{},
 		faults: pick(d, 0, 10, 40), latency: pick(d, 0, 3*ms, 20*ms, 60*ms), tenants: 1 + d.IntN(3), ids: 1 + d.IntN(2),
 	}
 	s.cfg = sc.Config{
@@ -129,6 +163,9 @@ func newSim(t *testing.T, seed uint64) *sim {
 		MaxCacheBytes:    pick[int64](d, 0, 0, 4<<10),
 		OnQuery:          s.onQuery,
 	}
+	if f.pgx {
+		s.cfg.Dialect = sc.DialectPostgres
+	}
 	s.cfg.ShareInTx = s.cfg.Dialect == sc.DialectPostgres && d.percent(70)
 	if d.percent(50) {
 		s.cfg.Scope = func(ctx context.Context) string { return whoOf(ctx).tenant }
@@ -143,14 +180,62 @@ func newSim(t *testing.T, seed uint64) *sim {
 			MaxLifetime: pick(d, 0, 30*ms), MaxIdleTime: pick(d, 0, 10*ms),
 		}
 	}
-	s.fake = s.newServer(pick(d, fakedb.Full, fakedb.NoValid, fakedb.SkipArgs))
-	s.db, s.c = open(t, s.fake, s.cfg)
-	if s.cfg.Pool.MaxOpen == 0 {
-		s.sqlCap = pick(d, 0, 1, 3, 10)
-		s.db.SetMaxOpenConns(s.sqlCap)
+	if f.pgx {
+		s.openPgx()
+	} else {
+		s.openSQL()
 	}
-	s.db.SetMaxIdleConns(pick(d, 0, 2, 100))
 	return s
+}
+
+func (s *sim) openSQL() {
+	s.fake = s.newServer(pick(s.dice, fakedb.Full, fakedb.NoValid, fakedb.SkipArgs))
+	s.db, s.c = s.open(s.t, s.fake, s.cfg)
+	if s.cfg.Pool.MaxOpen == 0 {
+		s.sqlCap = pick(s.dice, 0, 1, 3, 10)
+		s.db.sql.SetMaxOpenConns(s.sqlCap)
+	}
+	s.db.sql.SetMaxIdleConns(pick(s.dice, 0, 2, 100))
+	for s.read == nil { // the server may refuse
+		s.read, _ = s.db.sql.Prepare(byID)
+	}
+	for s.write == nil {
+		s.write, _ = s.db.sql.Prepare(update)
+	}
+}
+
+func (s *sim) openPgx() {
+	s.mode = pick(s.dice, pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheStatement,
+		pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeExec, pgx.QueryExecModeDescribeExec)
+	if s.dice.percent(40) { // a pipeline needs quick reads that differ and wait for a connection
+		s.ids = 12
+		s.latency = pick(s.dice, 2*ms, 8*ms)
+		s.cfg.Pool.MaxOpen = pick(s.dice, 1, 2)
+	}
+	if s.dice.percent(50) {
+		s.tracer = new(countingTracer)
+	}
+	s.readRow = []driver.Value{int64(0), []byte{}, ""}
+	s.tune = func(cfg *pgxpool.Config) {
+		cfg.ConnConfig.DefaultQueryExecMode = s.mode
+		if s.tracer != nil {
+			cfg.ConnConfig.Tracer = s.tracer
+		}
+	}
+	s.fake = s.newServer(fakedb.Full)
+	s.db, s.c = s.open(s.t, s.fake, s.cfg)
+}
+
+// A countingTracer counts the statements that have started and not ended.
+type countingTracer struct{ open atomic.Int64 }
+
+func (t *countingTracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	t.open.Add(1)
+	return ctx
+}
+
+func (t *countingTracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {
+	t.open.Add(-1)
 }
 
 func (s *sim) now() time.Duration { return time.Since(s.start) }
@@ -158,17 +243,9 @@ func (s *sim) now() time.Duration { return time.Since(s.start) }
 func (s *sim) run(seen map[string]int) {
 	defer func() {
 		if s.t.Failed() {
-			s.t.Logf("%v driver, SetMaxOpenConns(%d), %+v", s.fake.Flavor, s.sqlCap, s.cfg)
+			s.t.Logf("%v driver, SetMaxOpenConns(%d), pgx mode %v, %+v", s.fake.Flavor, s.sqlCap, s.mode, s.cfg)
 		}
 	}()
-	for s.read == nil || s.write == nil { // the server may refuse
-		if s.read == nil {
-			s.read, _ = s.db.Prepare(byID)
-		} else {
-			s.write, _ = s.db.Prepare(update)
-		}
-	}
-
 	if s.dice.percent(40) {
 		s.warmUp()
 	}
@@ -208,6 +285,9 @@ func (s *sim) run(seen map[string]int) {
 	if err := errors.Join(leftOver(stats), leftOver(s.c.Stats()), s.fake.Check(), s.withinCap()); err != nil {
 		s.t.Error(err)
 	}
+	if s.tracer != nil {
+		equal(s.t, "statements that the tracer saw start and not end", s.tracer.open.Load(), 0)
+	}
 	s.judge(stats, seen)
 }
 
@@ -243,6 +323,9 @@ func (s *sim) overfull() {
 }
 
 func (s *sim) withinCap() error {
+	if s.pgx { // the cap is pgxpool's, and a server may notice late that a connection has closed
+		return nil
+	}
 	if limit, peak := max(s.cfg.Pool.MaxOpen, s.sqlCap), s.fake.Counts().PeakOpen; limit > 0 && peak > limit {
 		return fmt.Errorf("%d connections were open, and the cap is %d", peak, limit)
 	}

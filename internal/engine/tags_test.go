@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"runtime"
 	"strconv"
 	"strings"
@@ -18,6 +18,7 @@ import (
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakefleet"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakepg"
 )
 
 func (r *rig) exec(ctx context.Context, text string, args ...any) {
@@ -36,7 +37,7 @@ func (r *rig) evicts(id any, write func()) bool {
 
 func TestWhatForgetsATag(t *testing.T) {
 	user7 := sc.WithTags(bg, "user:7")
-	inTx := func(end func(*sql.Tx) error) func(*rig) {
+	inTx := func(end func(*transaction) error) func(*rig) {
 		return func(r *rig) {
 			tx, err := r.db.Begin()
 			r.check(err)
@@ -46,6 +47,8 @@ func TestWhatForgetsATag(t *testing.T) {
 			_ = end(tx) // one case makes it fail
 		}
 	}
+	commit := func(tx *transaction) error { return tx.Commit() }
+	rollback := func(tx *transaction) error { return tx.Rollback() }
 	for name, c := range map[string]struct {
 		write  func(*rig)
 		evicts bool
@@ -66,31 +69,17 @@ func TestWhatForgetsATag(t *testing.T) {
 		"ForgetTags":    {func(r *rig) { r.check(r.ForgetTags(bg, "a", "user:7")) }, true},
 		"RETURNING":     {func(r *rig) { r.ask(bg, taggedWrite+" RETURNING n", 7).wait() }, true},
 		"a function":    {func(r *rig) { r.ask(bg, "/* sqlcollapse tag=user:$1 */ SELECT rename($1)", 7).as(sc.OutcomeBypassed) }, true},
-		"a prepared write": {func(r *rig) {
-			_, err := r.prepare(taggedWrite).Exec(7)
-			r.check(err)
-		}, true},
 		"a write that fails": {func(r *rig) {
 			handle := r.fake.Handle
 			r.fake.Handle = func(context.Context, *fakedb.Call) (*fakedb.Result, error) { return nil, shutdown }
 			_, _ = r.db.Exec(taggedWrite, 7)
 			r.fake.Handle = handle
 		}, true},
-		"a commit":   {inTx((*sql.Tx).Commit), true},
-		"a rollback": {inTx((*sql.Tx).Rollback), false},
+		"a commit":   {inTx(commit), true},
+		"a rollback": {inTx(rollback), false},
 		"a commit that fails": {func(r *rig) {
 			r.fake.OnCommit = func(*fakedb.Conn) error { return shutdown }
-			inTx((*sql.Tx).Commit)(r)
-		}, true},
-		"a typed COMMIT": {func(r *rig) {
-			conn, err := r.db.Conn(bg)
-			r.check(err)
-			defer conn.Close()
-			for _, text := range []string{"BEGIN", update, "COMMIT"} {
-				r.ask(bg, taggedRead, 7).wait()
-				_, err := conn.ExecContext(map[bool]context.Context{true: user7, false: bg}[text == update], text)
-				r.check(err)
-			}
+			inTx(commit)(r)
 		}, true},
 		"a million other tags": {func(r *rig) {
 			for i := range sized(1_000_000, 40_000) {
@@ -100,6 +89,19 @@ func TestWhatForgetsATag(t *testing.T) {
 	} {
 		runCase(t, name, pooled(4), func(r *rig) { equal(r, "evicted", r.evicts(7, func() { c.write(r) }), c.evicts) })
 	}
+	runSQL(t, "a prepared write", pooled(4), func(r *rig) {
+		equal(r, "evicted", r.evicts(7, func() { must(r.prepare(taggedWrite).Exec(7)) }), true)
+	})
+	runSQL(t, "a typed COMMIT on a sql.Conn", pooled(4), func(r *rig) {
+		equal(r, "evicted", r.evicts(7, func() {
+			conn := must(r.sql.Conn(bg))
+			defer conn.Close()
+			for _, text := range []string{"BEGIN", update, "COMMIT"} {
+				r.ask(bg, taggedRead, 7).wait()
+				must(conn.ExecContext(map[bool]context.Context{true: user7, false: bg}[text == update], text))
+			}
+		}), true)
+	})
 }
 
 func TestUUIDMakesItsUsualText(t *testing.T) {
@@ -137,29 +139,27 @@ func TestTagsThatCannotBeHad(t *testing.T) {
 		{sc.WithTags(bg, strings.Repeat("x", 1025)), "", "more than 1024 bytes", 1},
 		{sc.WithTags(bg, many...), "", "more than 1024 tags", 1},
 	} {
-		var log strings.Builder
-		runCase(t, c.says, sc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(r *rig) {
+		runLogged(t, sc.Config{}, func(r *rig, log *strings.Builder) {
 			comment := "/* sqlcollapse max-age=1h " + c.words + " */ "
 			for range 2 {
 				r.ask(c.ctx, comment+byID, c.arg).because(sc.ReasonBadTag)
 				equal(r, "evicted", r.evicts(7, func() { r.exec(c.ctx, comment+update+" WHERE id = $1", c.arg) }), true)
 			}
-			equal(r, "warnings that say so, in "+log.String(), strings.Count(log.String(), c.says), 2)
+			equal(r, "warnings that say "+c.says+", in "+log.String(), strings.Count(log.String(), c.says), 2)
 		})
 	}
 }
 
 func TestLocalStaysOutOfTheFleet(t *testing.T) {
-	var server fakefleet.Server
-	run(t, sc.Config{Fleet: server.Member()}, func(r *rig) {
-		other, c := open(r, r.fake, sc.Config{Fleet: server.Member()})
+	runInFleet(t, func(r *rig, server *fakefleet.Server) {
+		other, c := r.open(r, r.fake, sc.Config{Fleet: server.Member()})
 		defer other.Close()
-		for i, read := range []func(*sql.DB) *sql.Row{
-			func(db *sql.DB) *sql.Row { return db.QueryRowContext(allow(sc.Local()), taggedRead, 1) },
-			func(db *sql.DB) *sql.Row { return db.QueryRow("/* sqlcollapse local */"+taggedRead, 2) },
+		for i, read := range []func(*database) firstRow{
+			func(db *database) firstRow { return db.QueryRowContext(allow(sc.Local()), taggedRead, 1) },
+			func(db *database) firstRow { return db.QueryRow("/* sqlcollapse local */"+taggedRead, 2) },
 		} {
 			var runs [4]int
-			for j, db := range []*sql.DB{r.db, other, r.db, r.db} {
+			for j, db := range []*database{r.db, other, r.db, r.db} {
 				if j == 3 {
 					r.check(c.ForgetTags(bg, fmt.Sprint("user:", i+1)))
 					pass(ms)
@@ -172,17 +172,21 @@ func TestLocalStaysOutOfTheFleet(t *testing.T) {
 }
 
 func TestFleetThatCannotForgetKeepsNothingTagged(t *testing.T) {
-	run(t, sc.Config{Fleet: struct{ sc.Fleet }{new(fakefleet.Server).Member()}}, func(r *rig) {
-		r.ask(bg, taggedRead, 7).gets(1)
-		pass(2 * sec)
-		r.ask(bg, taggedRead, 7).gets(2)
+	eachFront(t, func(t *testing.T, f front) {
+		f.run(t, sc.Config{Fleet: struct{ sc.Fleet }{new(fakefleet.Server).Member()}}, func(r *rig) {
+			r.ask(bg, taggedRead, 7).gets(1)
+			pass(2 * sec)
+			r.ask(bg, taggedRead, 7).gets(2)
+		})
 	})
 }
 
 // This runs on the real clock, so that readers race to refill the result at every point of the write.
-func TestReadAfterATaggedWriteIsNeverStale(t *testing.T) {
+func TestReadAfterATaggedWriteIsNeverStale(t *testing.T) { eachFront(t, testReadAfterTaggedWrite) }
+
+func testReadAfterTaggedWrite(t *testing.T, f front) {
 	var version atomic.Int64
-	db, _ := open(t, &fakedb.DB{Handle: func(_ context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+	db, _ := f.open(t, &fakedb.DB{Handle: func(_ context.Context, call *fakedb.Call) (*fakedb.Result, error) {
 		if call.Exec {
 			version.Add(1)
 		}
@@ -207,7 +211,11 @@ func TestReadAfterATaggedWriteIsNeverStale(t *testing.T) {
 			}
 		})
 	}
-	for i := range int64(sized(100_000, 5000)) {
+	writes := sized(100_000, 5000)
+	if f.pgx { // its fake is slower
+		writes /= 5
+	}
+	for i := range int64(writes) {
 		if _, err := db.Exec(taggedWrite, 7); err != nil || read() != i+1 {
 			t.Fatalf("write %d was not seen; its error is %v", i+1, err)
 		}
@@ -217,18 +225,17 @@ func TestReadAfterATaggedWriteIsNeverStale(t *testing.T) {
 func acceptAll(*driver.NamedValue) error { return nil }
 
 func TestWriteThatCommitsAfterItHasReturned(t *testing.T) {
-	for _, lost := range []error{io.ErrUnexpectedEOF, pgError("08006"), pgError("57P01")} {
+	for _, lost := range []error{io.ErrUnexpectedEOF, fakepg.Fatal(pgError("08006")), fakepg.Fatal(shutdown)} {
 		testLateCommit(t, lost)
 	}
 }
 
 func testLateCommit(t *testing.T, lost error) {
-	var server fakefleet.Server
-	run(t, sc.Config{Fleet: server.Member()}, func(r *rig) {
+	runInFleet(t, func(r *rig, server *fakefleet.Server) {
 		var version atomic.Int64
 		r.serve(func(context.Context, int64) (*fakedb.Result, error) { return fakedb.Row(version.Load()), nil })
 		r.fake.OnCommit = func(*fakedb.Conn) error { return lost }
-		other, _ := open(r, r.fake, sc.Config{Fleet: server.Member()})
+		other, _ := r.open(r, r.fake, sc.Config{Fleet: server.Member()})
 		defer other.Close()
 		readOther := func() (got int64) {
 			r.check(other.QueryRow(taggedRead, 7).Scan(&got))
@@ -238,7 +245,11 @@ func testLateCommit(t *testing.T, lost error) {
 		r.check(err)
 		_, err = tx.Exec(taggedWrite, 7)
 		r.check(err)
-		equal(r, "error", tx.Commit(), lost)
+		err = tx.Commit()
+		inPgxsWords := r.pgx && lost == io.ErrUnexpectedEOF && err != nil
+		if !errors.Is(err, lost) && !inPgxsWords {
+			r.Errorf("got error %v, want %v", err, lost)
+		}
 
 		pass(3*sec + ms)
 		r.ask(bg, taggedRead, 7).gets(0)

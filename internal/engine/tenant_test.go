@@ -3,6 +3,7 @@ package engine_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -112,7 +113,7 @@ func TestNoStatementIsKeptForTheWrongTenant(t *testing.T) {
 			ask(sc.Allow(ctx)).leave()
 		},
 	} {
-		runCase(t, name, sc.Config{Scope: tenantOf, Dialect: sc.DialectMySQL, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
+		runSQLCase(t, name, "MySQL", sc.Config{Scope: tenantOf, Dialect: sc.DialectMySQL, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
 			r.useTenant()
 			stmt := r.prepare(query)
 			mislead(r, func(ctx context.Context) *call { return r.askStmt(ctx, stmt) })
@@ -174,6 +175,10 @@ func TestStrayedRefreshAnswersNobody(t *testing.T) {
 			joined := r.read(sc.Allow(ctx))
 			pass(took / 2)
 			c.then(r, holder)
+			if r.pgx && name == "the database is closed" { // a closed pgxpool has no connection for a second try
+				equal(r, "error", fmt.Sprint(joined.wait().err), "closed pool")
+				return
+			}
 			joined.gets('a')
 		})
 	}

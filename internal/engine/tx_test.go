@@ -4,11 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
@@ -17,7 +19,7 @@ import (
 var sharingInTx = sc.Config{ShareInTx: true, Pool: sc.Pool{MaxOpen: 4}}
 
 // tenantTx begins a transaction and makes a setting.
-func (r *rig) tenantTx(ctx context.Context, tenant string) *sql.Tx {
+func (r *rig) tenantTx(ctx context.Context, tenant string) *transaction {
 	r.Helper()
 	tx, err := r.db.BeginTx(ctx, nil)
 	if err != nil {
@@ -28,9 +30,9 @@ func (r *rig) tenantTx(ctx context.Context, tenant string) *sql.Tx {
 	return tx
 }
 
-func (r *rig) askIn(ctx context.Context, tx *sql.Tx, text string) *call {
+func (r *rig) askIn(ctx context.Context, tx *transaction, text string) *call {
 	defer synctest.Wait()
-	return r.begin(ctx, func(ctx context.Context) (*sql.Rows, error) { return tx.QueryContext(ctx, text) })
+	return r.begin(ctx, func(ctx context.Context) (resultRows, error) { return tx.QueryContext(ctx, text) })
 }
 
 // readOnce reads in a transaction of its own.
@@ -51,8 +53,7 @@ func TestShareInTxNeedsPostgres(t *testing.T) {
 }
 
 func TestWithoutShareInTx(t *testing.T) {
-	var log strings.Builder
-	run(t, sc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(r *rig) {
+	runLogged(t, sc.Config{}, func(r *rig, log *strings.Builder) {
 		r.readOnce(allow(), "1", query).because(sc.ReasonPinned)
 		r.readOnce(allow(), "1", query+" LIMIT 1").because(sc.ReasonPinned)
 		equal(r, "warnings", strings.Count(log.String(), "set Config.ShareInTx"), 1)
@@ -103,7 +104,7 @@ func TestGlobalReadIsSharedAcrossSettings(t *testing.T) {
 func TestFollowersOutliveTheTransactionThatExecutes(t *testing.T) {
 	run(t, sharingInTx, func(r *rig) {
 		ctx := allow(sc.Relaxed())
-		txs := []*sql.Tx{r.tenantTx(bg, "1"), r.tenantTx(bg, "1"), r.tenantTx(bg, "1")}
+		txs := []*transaction{r.tenantTx(bg, "1"), r.tenantTx(bg, "1"), r.tenantTx(bg, "1")}
 		leader, followers := r.askIn(ctx, txs[0], query), []*call{r.askIn(ctx, txs[1], query), r.askIn(ctx, txs[2], query)}
 		leader.leave().fails(context.Canceled)
 		r.check(txs[0].Rollback())
@@ -127,10 +128,25 @@ func TestStaleIfErrorLetsTheTransactionGoOn(t *testing.T) {
 	})
 }
 
+// A beginTracer reads a value from the context of each BEGIN.
+type beginTracer struct{ key any }
+
+func (t beginTracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if strings.HasPrefix(data.SQL, "begin") {
+		ctx.Value(t.key)
+	}
+	return ctx
+}
+
+func (beginTracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
 // Some wrappers set the tenant themselves, from the context that a transaction begins with.
-func TestValuesThatBeginReadsCount(t *testing.T) {
+func TestValuesThatBeginReadsCount(t *testing.T) { eachFront(t, testValuesThatBeginReads) }
+
+func testValuesThatBeginReads(t *testing.T, f front) {
 	type key struct{}
-	run(t, sharingInTx, func(r *rig) {
+	f.tune = func(cfg *pgxpool.Config) { cfg.ConnConfig.Tracer = beginTracer{key{}} }
+	f.run(t, sharingInTx, func(r *rig) {
 		r.fake.OnBegin = func(ctx context.Context, _ *fakedb.Conn, _ driver.TxOptions) error {
 			ctx.Value(key{})
 			return nil
@@ -147,7 +163,7 @@ func TestValuesThatBeginReadsCount(t *testing.T) {
 }
 
 func TestWaitForAConnectionEndsWithTheTransaction(t *testing.T) {
-	run(t, sc.Config{ShareInTx: true, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
+	runSQL(t, "a transaction that ends with its context", sc.Config{ShareInTx: true, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
 		holder := r.tenantTx(sc.Bypass(bg), "1")
 		ctx, cancel := context.WithCancel(bg)
 		tx := r.tenantTx(ctx, "1")
@@ -188,8 +204,8 @@ func TestEveryFormOfNowMakesTheTransactionReal(t *testing.T) {
 	for _, arg := range []any{now, &now, word("Today"), sql.NullString{String: now, Valid: true}} {
 		run(t, sharingInTx, func(r *rig) {
 			tx := r.tenantTx(bg, "1")
-			r.begin(allow(), func(ctx context.Context) (*sql.Rows, error) {
-				return tx.QueryContext(ctx, query, arg)
+			r.begin(allow(), func(ctx context.Context) (resultRows, error) {
+				return tx.QueryContext(ctx, byID, arg)
 			}).wait().because(sc.ReasonPinned)
 			r.check(tx.Commit())
 		})
