@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,11 +27,32 @@ import (
 
 func TestMain(m *testing.M) { leakcheck.Main(m) }
 
+const read = "SELECT name FROM t"
+
+var (
+	unmarked = context.Background()
+	allowed  = sqlcollapse.Allow(context.Background())
+
+	errDriver = errors.New("the driver's own error")
+)
+
+// eachSetup runs test in a synctest bubble for each kind of driver and each kind of pool.
+func eachSetup(t *testing.T, test func(*testing.T, fakedb.Flavor, sqlcollapse.Pool)) {
+	t.Helper()
+	for _, flavor := range fakedb.Flavors() {
+		for _, maxOpen := range []int{0, 4} {
+			t.Run(fmt.Sprintf("%v/MaxOpen=%d", flavor, maxOpen), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { test(t, flavor, sqlcollapse.Pool{MaxOpen: maxOpen}) })
+			})
+		}
+	}
+}
+
 // outerDriver hides OpenConnector, as many wrappers do, which leaves database/sql with Open.
 type outerDriver struct{ driver.Driver }
 
 func askDSN(db *sql.DB) (dsn string) {
-	if err := db.QueryRowContext(allowed, slowRead).Scan(&dsn); err != nil {
+	if err := db.QueryRowContext(allowed, read).Scan(&dsn); err != nil {
 		return err.Error()
 	}
 	return dsn
@@ -38,9 +61,9 @@ func askDSN(db *sql.DB) (dsn string) {
 func TestEveryWayToOpenShares(t *testing.T) {
 	for name, open := range adaptertest.WaysToOpen {
 		t.Run(name, func(t *testing.T) {
-			eachSetup(t, allFlavors, func(t *testing.T, s setup) {
-				fake := adaptertest.DSNFake(t, s.flavor)
-				db, err := open(fake.Driver(), "shop", sqlcollapse.Config{Pool: s.pool})
+			eachSetup(t, func(t *testing.T, flavor fakedb.Flavor, pool sqlcollapse.Pool) {
+				fake := adaptertest.DSNFake(t, flavor)
+				db, err := open(fake.Driver(), "shop", sqlcollapse.Config{Pool: pool})
 				noError(t, err)
 				defer db.Close()
 				wantEqual(t, "dials before the first call", fake.Counts().Dials, 0)
@@ -57,9 +80,9 @@ func TestEveryWayToOpenShares(t *testing.T) {
 func TestWhichHandlesOnOneDriverShare(t *testing.T) {
 	for name, outer := range map[string]bool{"each sql.DB has its Connector": false, "under an outer wrapper each DSN has": true} {
 		t.Run(name, func(t *testing.T) {
-			eachSetup(t, allFlavors, func(t *testing.T, s setup) {
-				fake := adaptertest.DSNFake(t, s.flavor)
-				d, queries := sqlcollapse.Wrap(fake.Driver(), sqlcollapse.Config{Pool: s.pool}), 3
+			eachSetup(t, func(t *testing.T, flavor fakedb.Flavor, pool sqlcollapse.Pool) {
+				fake := adaptertest.DSNFake(t, flavor)
+				d, queries := sqlcollapse.Wrap(fake.Driver(), sqlcollapse.Config{Pool: pool}), 3
 				if outer {
 					d, queries = outerDriver{d}, 2
 				}
@@ -165,7 +188,7 @@ func TestDialectComesFromTheDriver(t *testing.T) {
 
 func TestOpenWarnsOfALimitLeftIn(t *testing.T) {
 	for _, c := range []struct{ maxOpen, limit, warnings int }{{4, 4, 1}, {4, 0, 0}, {0, 4, 0}} {
-		var log logLines
+		var log strings.Builder
 		db, err := sqlcollapse.Open(adaptertest.Registered(new(fakedb.DB).Driver()), "", sqlcollapse.Config{
 			Pool: sqlcollapse.Pool{MaxOpen: c.maxOpen}, Logger: slog.New(slog.NewTextHandler(&log, nil)),
 		})
@@ -173,9 +196,9 @@ func TestOpenWarnsOfALimitLeftIn(t *testing.T) {
 		noError(t, errOf(db.Exec("CREATE TABLE t (n int)")))
 		db.SetMaxOpenConns(c.limit)
 		for range 3 {
-			wantError(t, db.QueryRow(fastRead).Scan(), sql.ErrNoRows)
+			wantError(t, db.QueryRow(read).Scan(), sql.ErrNoRows)
 		}
-		wantEqual(t, fmt.Sprintf("warnings with %+v", c), len(log.all()), c.warnings)
+		wantEqual(t, fmt.Sprintf("warnings with %+v", c), strings.Count(log.String(), "\n"), c.warnings)
 		noError(t, db.Close())
 	}
 }
@@ -313,4 +336,48 @@ func TestMockSeesOnePrepareAndOneClose(t *testing.T) {
 		noError(t, stmt.Close())
 		noError(t, shop.db.Close())
 	})
+}
+
+// launch makes n calls, each when the one before has blocked or returned.
+func launch[T any](n int, call func(i int) T) (wait func() []T) {
+	out := make([]T, n)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { out[i] = call(i) })
+		synctest.Wait()
+	}
+	return func() []T {
+		wg.Wait()
+		return out
+	}
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func wantEqual[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func wantError(t *testing.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Errorf("got the error %v, want %v", got, want)
+	}
+}
+
+func wantText(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got the error %v, want one that says %q", err, text)
+	}
 }

@@ -1,4 +1,4 @@
-package sqlcollapse_test
+package adaptertest
 
 import (
 	"context"
@@ -17,12 +17,12 @@ import (
 )
 
 func TestOneFleetNeverServesTwoDatabases(t *testing.T) {
-	for way, open := range waysToOpen {
+	for way, open := range WaysToOpen {
 		for _, second := range []string{"a", "b"} {
 			inBubble(t, way+"/then "+second, func(t *testing.T) {
 				var log logLines
 				cfg := sqlcollapse.Config{Fleet: new(fakefleet.Server).Member(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
-				fake := dsnFake(t, fakedb.Full)
+				fake := DSNFake(t, fakedb.Full)
 				for _, dsn := range []string{"a", second} {
 					db, err := open(fake.Driver(), dsn, cfg)
 					noError(t, err)
