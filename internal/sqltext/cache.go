@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -17,13 +16,20 @@ const (
 	cacheSlots    = 2048
 )
 
-// A Text is an SQL text and what is known about it. It is safe for concurrent use, and only Pace may be changed.
+// A Text is an SQL text and what is known about it. It is safe for concurrent use, and only Pace and Verdict
+// may be changed.
 type Text struct {
 	SQL string
 	Statement
 
 	// Pace is for the engine to note how the text's last executions went.
 	Pace atomic.Uint32
+
+	// Verdict is for the catalog. It is nil until the text has been judged.
+	Verdict atomic.Pointer[Verdict]
+
+	// IfSet is the text as it is to be treated where all of its Settings are set. It is nil if it has none.
+	IfSet *Text
 
 	analyzer *Analyzer
 	owned    bool // SQL is not the caller's string
@@ -61,21 +67,10 @@ func (t *Text) Redacted() string {
 	return t.redacted
 }
 
-// Kept returns a Text that may outlive the call. Query builders hand over strings that point into buffers which
-// they reuse.
-func (t *Text) Kept() *Text {
-	if t.owned {
-		return t
-	}
-	kept := &Text{SQL: strings.Clone(t.SQL), Statement: t.Statement, analyzer: t.analyzer, owned: true}
-	kept.Word = strings.Clone(t.Word)
-	return kept
-}
-
 // weight is an upper estimate of the bytes that t holds, with its redacted form.
 func (t *Text) weight() uint32 {
-	const fixed, perItem = 512, 64
-	items := len(t.Session) + len(t.Marker.Tags)
+	const fixed, perItem = 768, 64
+	items := len(t.Session) + len(t.Marker.Tags) + len(t.Settings)
 	return uint32(fixed + len(t.SQL) + min(len(t.SQL), maxRedacted) + perItem*items)
 }
 
@@ -155,5 +150,9 @@ func (c *Cache) slotOf(sql string) *slot {
 }
 
 func (c *Cache) analyze(sql string) *Text {
-	return &Text{SQL: sql, Statement: c.analyzer.Analyze(sql), analyzer: c.analyzer}
+	t := &Text{SQL: sql, Statement: c.analyzer.Analyze(sql), analyzer: c.analyzer}
+	if t.Settings != nil {
+		t.IfSet = t.With(c.analyzer.readAllowingSettings(sql))
+	}
+	return t
 }

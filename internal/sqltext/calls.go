@@ -2,6 +2,7 @@ package sqltext
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -29,6 +30,9 @@ func (a *Analyzer) call(r *reading) {
 	use := a.builtins.lookup(l.textOf(unquote(name)))
 	switch {
 	case use&denied != 0:
+		if r.allowsSettings && spells(l, name, "current_setting") && (!qualified || a.isCatalog(l, schema)) && r.noteSetting() {
+			return
+		}
 		if !a.cannotBeCall(r) && !namesCTE(l) {
 			r.blameText(CauseDeniedFunc, unquote(name))
 		}
@@ -47,6 +51,22 @@ func (a *Analyzer) call(r *reading) {
 	}
 }
 
+// noteSetting adds the first argument of a call to Settings, if that is a plain literal.
+func (r *reading) noteSetting() bool {
+	p := parser{lexer: r.lex}
+	p.advance()
+	t := p.tok
+	if !p.takeKind(tokString) || p.takeSymbol(':') && !(p.takeSymbol(':') && p.take("text")) {
+		return false
+	}
+	name := p.content(t)
+	if name == "" || p.tok.kind != tokComma && p.tok.kind != tokClose {
+		return false
+	}
+	r.Settings = append(r.Settings, name)
+	return true
+}
+
 func (a *Analyzer) isCatalog(l *lexer, schema token) bool {
 	return a.mayBe(Postgres) && spells(l, schema, "pg_catalog")
 }
@@ -56,6 +76,9 @@ func (a *Analyzer) bareCall(r *reading, t token) {
 	const pragma = "pragma_"
 	l := &r.lex
 	name := l.textOf(unquote(t))
+	if r.allowsSettings && l.peek().kind == tokOpen {
+		return // call judges it
+	}
 	if r.trail.back(0).kind == tokDot && a.builtins.isAttribute(name) ||
 		hasPrefixFold(name, pragma) && a.builtins.lookup(name)&denied != 0 {
 		l.forked = l.forked || t.kind == tokQuoted // the word may be a string, which must not be shown
@@ -66,12 +89,17 @@ func (a *Analyzer) bareCall(r *reading, t token) {
 // escapedName blames PostgreSQL's U&"…", about to join the trail, where it may spell any function at all.
 func (r *reading) escapedName(t token) {
 	l, tr := &r.lex, &r.trail
-	if t.start < 2 || !equalFold(l.text[t.start-2:t.start], "u&") {
+	if !hasUnicodeEscapes(l, t) {
 		return
 	}
 	if next := l.peek(); tr.back(2).kind == tokDot || next.kind == tokOpen || l.is(next, "uescape") {
 		r.blame(CauseSyntax, "")
 	}
+}
+
+// hasUnicodeEscapes reports whether the quoted name t follows U&.
+func hasUnicodeEscapes(l *lexer, t token) bool {
+	return t.start >= 2 && equalFold(l.text[t.start-2:t.start], "u&")
 }
 
 // spells reports whether t is the given name. In PostgreSQL a quoted name keeps its case, so there it must be
@@ -133,4 +161,12 @@ func (u userFuncs) covers(l *lexer, name token, qualified bool, schema token) bo
 		}
 	}
 	return false
+}
+
+// Lists reports whether the read-only functions have the entry for a name and a schema as a Ref has them.
+func (a *Analyzer) Lists(schema, name string) bool {
+	same := func(entry, name string) bool { return entry == name || lowerASCII(entry) == name }
+	return slices.ContainsFunc(a.readOnly[lowerASCII(name)], func(f userFunc) bool {
+		return same(f.name, name) && same(f.schema, schema)
+	})
 }

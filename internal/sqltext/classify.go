@@ -8,6 +8,8 @@ type reading struct {
 	wordAt token // where Word was cut from the text; zero if it is a constant
 	lex    lexer
 	trail  trail
+
+	allowsSettings bool // current_setting('x') is noted in Settings, and not blamed
 }
 
 // causeRank decides which of several causes is reported. A write outranks whatever else is wrong with it,
@@ -41,9 +43,9 @@ func (r *reading) blameText(c Cause, t token) {
 	}
 }
 
-// read fills in the zero reading r.
-func (a *Analyzer) read(r *reading, text string, d Dialect) {
-	r.lex.text, r.lex.dialect = text, d
+// read fills in r, of which only the lexer is set.
+func (a *Analyzer) read(r *reading) {
+	text := r.lex.text
 	r.Marker = noMarker
 
 	first := r.head()
@@ -65,6 +67,7 @@ func (a *Analyzer) read(r *reading, text string, d Dialect) {
 	}
 	if r.Class == Unsafe && !isPlainWrite(&r.lex, first) {
 		r.Session = a.sessionSteps(&r.lex)
+		r.ChangesSchema = changesSchema(&r.lex)
 	}
 }
 
@@ -102,37 +105,22 @@ func (a *Analyzer) query(r *reading, first token) {
 	with := l.is(first, "with")
 	tr.add(first)
 	for {
-		t, prev := l.next(), tr.back(0).kind
+		t := r.refine(l.next())
 		switch t.kind {
-		case tokWord:
+		case tokWord, tokName:
 			word := l.textOf(t)
-			if prev == tokDot || prev == tokAs {
-				t.kind = tokName
-			} else if len(word) == 2 && word[0]|0x20 == 'a' && word[1]|0x20 == 's' {
-				t.kind = tokAs
-			} else if mayMatter(word) {
+			if t.kind == tokWord && mayMatter(word) {
 				a.keyword(r, t, with)
 			}
-			if prev == tokDot || word[0]|0x20 == 'p' {
+			if tr.back(0).kind == tokDot || lower(word[0]) == 'p' {
 				a.bareCall(r, t)
 			}
-		case tokString, tokQuoted:
-			// Under ANSI_QUOTES, which Oracle mode includes, MySQL too takes "x" for a name.
-			if t.kind == tokQuoted || l.text[t.start] == '"' {
-				t.kind = tokQuoted
-				a.bareCall(r, t)
-				r.escapedName(t)
-			}
+		case tokQuoted:
+			a.bareCall(r, t)
+			r.escapedName(t)
 		case tokOpen:
 			if isName(tr.back(0)) {
 				a.call(r)
-			}
-			tr.open(l)
-		case tokClose:
-			t.kind = tr.close()
-		case tokSymbol:
-			if l.isSymbol(t, '[') {
-				tr.grouping &^= 1 // its commas are not those of GROUP BY
 			}
 		case tokComment:
 			r.Marker.addComment(l.textOf(t))
@@ -157,6 +145,20 @@ func (a *Analyzer) query(r *reading, first token) {
 		if a.dialect == Postgres && !r.ReadsTxState {
 			r.ReadsTxState = readsTxState(l, t, tr.back(0))
 		}
-		tr.add(t)
+		tr.advance(l, t)
 	}
+}
+
+// refine gives t, which is about to join the trail, the kind that it has in its place.
+func (r *reading) refine(t token) token {
+	l, prev := &r.lex, r.trail.back(0).kind
+	switch {
+	case t.kind == tokWord && (prev == tokDot || prev == tokAs):
+		t.kind = tokName
+	case l.is(t, "as"):
+		t.kind = tokAs
+	case t.kind == tokString && l.text[t.start] == '"':
+		t.kind = tokQuoted // under ANSI_QUOTES, which Oracle mode includes, MySQL too takes "x" for a name
+	}
+	return t
 }

@@ -41,6 +41,7 @@ type lexer struct {
 	text    string
 	pos     int
 	dialect Dialect
+	mode    mode
 
 	unterminated bool // a tokUnterminated was returned
 
@@ -182,12 +183,12 @@ func (l *lexer) other(i int) (k kind, end int) {
 		return tokSemicolon, i + 1
 	case '\'':
 		if l.dialect == Postgres {
-			return l.postgresString(i, false)
+			return l.postgresString(i, l.backslashEscapes())
 		}
-		return l.quoted(tokString, i, l.dialect == MySQL)
+		return l.quoted(tokString, i, l.backslashEscapes())
 	case '"':
-		if l.dialect == MySQL {
-			return l.quoted(tokString, i, true)
+		if l.dialect == MySQL && l.mode&ansiQuotes == 0 {
+			return l.quoted(tokString, i, l.backslashEscapes())
 		}
 		return l.quoted(tokQuoted, i, false)
 	case '`':
@@ -197,7 +198,7 @@ func (l *lexer) other(i int) (k kind, end int) {
 		}
 	case '[':
 		l.forked = true
-		if l.dialect == SQLite {
+		if l.dialect == SQLite || l.mode&bracketQuotes != 0 {
 			return l.through(tokQuoted, i+1, "]")
 		}
 	case '-':

@@ -16,6 +16,7 @@ const (
 type mask struct {
 	layers [len(dialects)]maskLayer
 	n      int
+	others []maskLayer // for the readings under other settings
 }
 
 type maskLayer struct {
@@ -33,6 +34,11 @@ func newMask(text string, d Dialect) (m mask) {
 			m.n++
 		}
 	}
+	for l := range otherReadings(text, d) {
+		layer := maskLayer{lex: l}
+		layer.advance()
+		m.others = append(m.others, layer)
+	}
 	return m
 }
 
@@ -40,14 +46,24 @@ func newMask(text string, d Dialect) (m mask) {
 func (m *mask) over(t token) cover {
 	c := visible
 	for i := range m.n {
-		for y := &m.layers[i]; y.tok.kind != tokEnd && y.tok.start < t.end; y.advance() {
-			if y.tok.end > t.start {
-				c = max(c, y.cover)
-			}
-			if y.tok.end > t.end {
-				break
-			}
+		c = max(c, m.layers[i].over(t))
+	}
+	for i := range m.others {
+		c = max(c, m.others[i].over(t))
+	}
+	return c
+}
+
+func (y *maskLayer) over(t token) cover {
+	c := visible
+	for y.tok.kind != tokEnd && y.tok.start < t.end {
+		if y.tok.end > t.start {
+			c = max(c, y.cover)
 		}
+		if y.tok.end > t.end {
+			break
+		}
+		y.advance()
 	}
 	return c
 }

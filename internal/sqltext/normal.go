@@ -19,7 +19,7 @@ const (
 // under the same column names, and a proxy routes them alike. No normal form of an Analyzer is a prefix of
 // another, so more can be appended to it. It is not SQL.
 func (a *Analyzer) AppendNormal(dst []byte, text string) []byte {
-	if strings.IndexByte(text, 0) >= 0 || !utf8.ValidString(text) {
+	if strings.IndexByte(text, 0) >= 0 || !utf8.ValidString(text) || hasOtherReading(text, a.dialect) {
 		return appendRaw(dst, text)
 	}
 	for _, d := range dialects {

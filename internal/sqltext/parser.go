@@ -11,8 +11,11 @@ type parser struct {
 	tok token // the next one to be taken
 }
 
-func newParser(text string, d Dialect) parser {
-	p := parser{lexer: lexer{text: text, dialect: d}}
+func newParser(text string, d Dialect) parser { return parserOf(&lexer{text: text, dialect: d}) }
+
+// parserOf returns a parser that reads l's text from its start, by the same rules.
+func parserOf(l *lexer) parser {
+	p := parser{lexer: lexer{text: l.text, dialect: l.dialect, mode: l.mode}}
 	p.advance()
 	return p
 }

@@ -97,7 +97,8 @@ func checkLinear(t *testing.T, text string) {
 	t.Helper()
 	for _, d := range dialects {
 		var r reading
-		analyzer(t, d).read(&r, text, d)
+		r.lex = lexer{text: text, dialect: d}
+		analyzer(t, d).read(&r)
 		l := lexer{text: text, dialect: d}
 		appendReading(nil, &l)
 		if n := max(r.lex.reread, l.reread); n > 6*len(text) {
@@ -127,8 +128,12 @@ func checkText(t *testing.T, text string) {
 	// Stopping after one reading must never change the answer.
 	a := analyzer(t, Unknown, "a.f", "e")
 	var pg reading
-	a.read(&pg, text, Postgres)
+	pg.lex = lexer{text: text, dialect: Postgres}
+	a.read(&pg)
 	got, want := a.Analyze(text), a.reconcile(&pg)
+	for l := range otherReadings(text, Unknown) {
+		a.addOtherReading(&want, l)
+	}
 	if got.Word, want.Word, want.Name = "", "", got.Name; !reflect.DeepEqual(got, want) {
 		t.Errorf("%q: one reading gives %+v, three give %+v", text, got, want)
 	}

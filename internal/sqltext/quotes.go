@@ -10,6 +10,14 @@ func (l *lexer) runOut() (kind, int) {
 	return tokUnterminated, len(l.text)
 }
 
+// backslashEscapes reports whether a backslash in a plain string escapes the next byte.
+func (l *lexer) backslashEscapes() bool {
+	if l.mode&otherBackslash != 0 {
+		return l.dialect == Postgres
+	}
+	return l.dialect == MySQL
+}
+
 // through ends a token with the first closer from i on.
 func (l *lexer) through(k kind, i int, closer string) (kind, int) {
 	n := strings.Index(l.text[i:], closer)

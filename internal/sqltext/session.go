@@ -69,7 +69,7 @@ type sessionParser struct {
 }
 
 func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
-	p := sessionParser{parser: newParser(l.text, l.dialect), analyzer: a}
+	p := sessionParser{parser: parserOf(l), analyzer: a}
 	for p.tok.kind != tokEnd {
 		switch {
 		case p.takeKind(tokSemicolon), p.takeKind(tokStray):

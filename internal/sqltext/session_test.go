@@ -65,7 +65,7 @@ func TestSessionSteps(t *testing.T) {
 			"SET ROLE NONE; SET a.b TO DEFAULT":       "reset:role reset:a.b",
 			"SET ROLE 'default'; SET local.a = 1":     "set:role set:local.a",
 			"SET SESSION AUTHORIZATION DEFAULT":       "reset:session_authorization",
-			`INSERT INTO t VALUES ('a\'); COMMIT --'`: "commit",
+			`INSERT INTO t VALUES ('a\'); COMMIT --'`: "", // under standard_conforming_strings=off it is one INSERT
 		}},
 		{[]Dialect{Unknown, MySQL}, map[string]string{
 			"SET autocommit=0; SET SESSION autocommit = ON":       "manual auto",

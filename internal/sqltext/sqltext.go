@@ -67,6 +67,16 @@ type Statement struct {
 	// ReadsTxState reports that the dialect is Postgres and the query reads the clock or the identity of its
 	// transaction.
 	ReadsTxState bool
+
+	// Settings is not nil if the query is Unsafe only because it calls current_setting with these names, which are
+	// in lower case.
+	Settings []string
+
+	// ChangesSchema reports that the text may define, change or drop a view, a row policy or a function.
+	ChangesSchema bool
+
+	// Hidden is zero unless a Verdict has made the Statement.
+	Hidden Hidden
 }
 
 // An Analyzer reads the texts of one database. It is immutable, and so safe for concurrent use.
@@ -90,6 +100,9 @@ func NewAnalyzer(d Dialect, readOnlyFuncs []string) (*Analyzer, error) {
 	return &Analyzer{dialect: d, builtins: builtinsOf(d), readOnly: readOnly}, nil
 }
 
+// Dialect returns the dialect that a was made for.
+func (a *Analyzer) Dialect() Dialect { return a.dialect }
+
 func (a *Analyzer) mayBe(d Dialect) bool { return a.dialect == d || a.dialect == Unknown }
 
 // firstReading is the dialect by which a text is lexed where one reading will do.
@@ -97,24 +110,41 @@ func (a *Analyzer) firstReading() Dialect { return max(a.dialect, Postgres) }
 
 // Analyze classifies text and finds its marker. For an ordinary read or write it allocates only Name and the tags.
 func (a *Analyzer) Analyze(text string) Statement {
-	var r reading
-	a.read(&r, text, a.firstReading())
+	r := reading{lex: lexer{text: text, dialect: a.firstReading()}}
+	a.read(&r)
 	if a.dialect == Unknown && r.lex.forked {
 		r.Statement = a.reconcile(&r)
 	}
 	if a.dialect == Postgres && (r.Cause == CauseDeniedFunc || r.Cause == CauseMultiple || r.Cause == CauseNotQuery) {
 		r.Setup = parseSetup(text)
 	}
+	if a.dialect == Postgres && r.Cause == CauseDeniedFunc && equalFold(r.Word, "current_setting") {
+		if ifSet := a.readAllowingSettings(text); ifSet.Class != Unsafe {
+			r.Settings = ifSet.Settings
+		}
+	}
+	for l := range otherReadings(text, a.dialect) {
+		a.addOtherReading(&r.Statement, l)
+	}
 	r.Name = queryName(text, a.firstReading())
+	return r.Statement
+}
+
+// readAllowingSettings reads a text of PostgreSQL's with current_setting('x') taken for harmless.
+func (a *Analyzer) readAllowingSettings(text string) Statement {
+	r := reading{lex: lexer{text: text, dialect: Postgres}, allowsSettings: true}
+	a.read(&r)
+	r.Name = queryName(text, Postgres)
 	return r.Statement
 }
 
 // reconcile reads a text the other two ways, given its PostgreSQL reading, and merges the three.
 func (a *Analyzer) reconcile(pg *reading) Statement {
 	text := pg.lex.text
-	var my, lite reading
-	a.read(&my, text, MySQL)
-	a.read(&lite, text, SQLite)
+	my := reading{lex: lexer{text: text, dialect: MySQL}}
+	lite := reading{lex: lexer{text: text, dialect: SQLite}}
+	a.read(&my)
+	a.read(&lite)
 	all := [...]*reading{pg, &my, &lite}
 
 	worst := pg

@@ -16,6 +16,19 @@ func (tr *trail) add(t token) {
 	tr.tokens[tr.n%8] = t
 }
 
+// advance adds t, and follows the parentheses.
+func (tr *trail) advance(l *lexer, t token) {
+	switch {
+	case t.kind == tokOpen:
+		tr.open(l)
+	case t.kind == tokClose:
+		t.kind = tr.close()
+	case l.isSymbol(t, '['):
+		tr.grouping &^= 1 // its commas are not those of GROUP BY
+	}
+	tr.add(t)
+}
+
 // back returns the last token for 0, the one before it for 1, and so on.
 func (tr *trail) back(i uint) token { return tr.tokens[(tr.n-i)%8] }
 

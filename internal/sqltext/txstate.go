@@ -24,8 +24,11 @@ func readsTxState(l *lexer, t, prev token) bool {
 		return false
 	}
 	s := l.textOf(unquote(t))
-	return t.kind == tokWord && oneOf(s, clockWords) ||
-		slices.ContainsFunc(txStatePrefixes, func(prefix string) bool { return hasPrefixFold(s, prefix) })
+	return t.kind == tokWord && oneOf(s, clockWords) || namesTxState(s)
+}
+
+func namesTxState(name string) bool {
+	return slices.ContainsFunc(txStatePrefixes, func(prefix string) bool { return hasPrefixFold(name, prefix) })
 }
 
 // namesClock looks at every word of a literal, for the sake of 'today 10:00' and '[now,)'.

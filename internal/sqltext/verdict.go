@@ -1,0 +1,74 @@
+package sqltext
+
+import (
+	"strings"
+	"sync/atomic"
+)
+
+// Hidden is what the server's catalog has added to the analysis of a text.
+type Hidden struct {
+	// Behind names the view, policy or function in which Word stands, such as "view jobs".
+	Behind string
+
+	// Unreadable says that Word is a view whose text the role may not read.
+	Unreadable bool
+
+	// ClockBehind is Behind for ReadsTxState.
+	ClockBehind string
+
+	// NotGlobal says why the comment's word global is ignored.
+	NotGlobal string
+
+	// ChangedAt is the instant at which a view, policy or function of the text was last seen to change.
+	ChangedAt int64
+}
+
+// A Verdict is the catalog's word on a text.
+type Verdict struct {
+	Text *Text // the text as it is to be treated, or nil if the catalog has nothing to add
+
+	// Outdated is shared by the verdicts of one period, and is set when they all have to be made again.
+	Outdated *atomic.Bool
+}
+
+// With returns a Text with the same SQL as t, and another analysis.
+func (t *Text) With(s Statement) *Text {
+	return &Text{SQL: t.SQL, Statement: s, analyzer: t.analyzer, owned: t.owned}
+}
+
+// Judged returns t as its latest verdict has it, and with its calls of current_setting taken for harmless. An
+// outdated verdict counts only if it is the more cautious.
+func (t *Text) Judged() *Text {
+	if t.IfSet != nil {
+		t = t.IfSet
+	}
+	v := t.Verdict.Load()
+	if v == nil || v.Text == nil || v.Text.Class < t.Class && v.Outdated.Load() {
+		return t
+	}
+	return v.Text
+}
+
+// Kept returns a Text that may outlive the call. Query builders hand over strings that point into buffers which
+// they reuse.
+func (t *Text) Kept() *Text {
+	if t.owned {
+		return t
+	}
+	return t.keptAs(strings.Clone(t.SQL))
+}
+
+// keptAs returns a copy of t, and of the Texts that it leads to, with sql for their SQL.
+func (t *Text) keptAs(sql string) *Text {
+	if t == nil {
+		return nil
+	}
+	kept := &Text{SQL: sql, Statement: t.Statement, IfSet: t.IfSet.keptAs(sql), analyzer: t.analyzer, owned: true}
+	kept.Word = strings.Clone(t.Word)
+	v := t.Verdict.Load()
+	if v != nil && v.Text != nil {
+		v = &Verdict{Text: v.Text.keptAs(sql), Outdated: v.Outdated}
+	}
+	kept.Verdict.Store(v)
+	return kept
+}
