@@ -30,57 +30,69 @@ func (rec *Recorder) Capture(ctx context.Context, rows pgx.Rows) (_ *Result, str
 	if fields := rows.FieldDescriptions(); !slices.Equal(fields, rec.fields) {
 		rec.fields = slices.Clone(fields)
 	}
-	res, returned := newResult(rec.Limits, rec.fields), false
+	res := newResult(rec.Limits, rec.fields)
+	returned := false
 	defer func() {
 		if !returned {
 			res.Release()
 		}
 	}()
-	plain, ok := rec.learnFields(res.fields)
+	fieldsSuffice, ok := rec.learnFields(res.fields)
 	if !ok {
 		why = engine.ReasonUncopyable
 	}
-	// The end of the rows gives their connection back, and rec with it.
-	types, unread := rec.types, false
+	// The end of the rows gives their connection back, and rec with it. So its types are noted after each row.
+	types := rec.types
+	unread := false
 	for why == "" && rows.Next() {
-		if row := rows.RawValues(); plain || rec.learnRow(res.fields, row) {
+		row := rows.RawValues()
+		if fieldsSuffice || rec.learnRow(res.fields, row) {
 			why = res.add(row)
 		} else {
 			why = engine.ReasonUncopyable
 		}
-		types, unread = rec.types, why != ""
+		types = rec.types
+		unread = why != ""
 	}
 	if why != "" {
-		stream, returned = res.open(ctx), true
-		stream.rest, stream.unread, stream.typeMap = rows, unread, rec.Map
+		stream = res.open(ctx)
+		stream.rest = rows
+		stream.unread = unread
+		stream.typeMap = rec.Map
 		stream.charge = 0 // its one reader holds a connection, and must not wait for others
+		returned = true
 		return nil, stream, why
 	}
 	rows.Close()
-	res.tag, res.err, res.types, returned = rows.CommandTag(), rows.Err(), types, true
+	res.tag = rows.CommandTag()
+	res.err = rows.Err()
+	res.types = types
+	returned = true
 	return res, nil, ""
 }
 
 // learnFields makes sure that rec.types has the columns' types, and reports false if a replay could not use one.
-// plain says that the cells need no look of their own.
-func (rec *Recorder) learnFields(fields []pgconn.FieldDescription) (plain, ok bool) {
+// fieldsSuffice says that no cell can hold a further type, so that learnRow is not needed.
+func (rec *Recorder) learnFields(fields []pgconn.FieldDescription) (fieldsSuffice, ok bool) {
 	if rec.Map != nil {
 		rec.types = rec.types.withWrappers(rec.Map)
 	}
-	plain = true
+	fieldsSuffice = true
 	for i := range fields {
 		oid := fields[i].DataTypeOID
 		if !rec.learn(oid) {
 			return false, false
 		}
-		plain = plain && rec.types.byOID[oid] != nil && oid != pgtype.RecordOID && oid != pgtype.RecordArrayOID
+		fieldsSuffice = fieldsSuffice && rec.types.byOID[oid] != nil && oid != pgtype.RecordOID && oid != pgtype.RecordArrayOID
 	}
-	return plain, true
+	return fieldsSuffice, true
 }
 
+// learnRow learns the types that only the cells name, and reports false if a replay could not use one.
 func (rec *Recorder) learnRow(fields []pgconn.FieldDescription, row [][]byte) bool {
 	for i, cell := range row {
-		switch f := &fields[i]; {
+		f := &fields[i]
+		switch {
 		case len(cell) == 0:
 		case f.Format == pgtype.BinaryFormatCode:
 			if !rec.learnCell(f.DataTypeOID, cell) {
@@ -105,23 +117,26 @@ func (rec *Recorder) learnCell(oid uint32, b []byte) bool {
 		for b = b[word:]; len(b) >= word; {
 			oid = binary.BigEndian.Uint32(b)
 			field, rest, ok := cut(b[word:])
-			if b = rest; !ok || !rec.learn(oid) || !rec.learnCell(oid, field) {
+			if !ok || !rec.learn(oid) || !rec.learnCell(oid, field) {
 				return false
 			}
+			b = rest
 		}
 	case oid == pgtype.RecordArrayOID && len(b) >= arrayHeader:
 		start := arrayHeader + dimension*int64(binary.BigEndian.Uint32(b))
 		for b = b[min(start, int64(len(b))):]; len(b) > 0; {
 			element, rest, ok := cut(b)
-			if b = rest; !ok || !rec.learnCell(pgtype.RecordOID, element) {
+			if !ok || !rec.learnCell(pgtype.RecordOID, element) {
 				return false
 			}
+			b = rest
 		}
 	}
 	return true
 }
 
-// learn makes rec.types agree with the connection about a type and its parts.
+// learn makes rec.types agree with the connection about a type and its parts. It reports false if a replay could
+// not use one of them.
 func (rec *Recorder) learn(oid uint32) bool {
 	known, met := rec.types.byOID[oid]
 	if rec.Map == nil {

@@ -29,9 +29,12 @@ func (r *Result) Encode() ([]byte, bool) {
 	var fields []byte
 	for _, f := range r.fields {
 		wire := wireField{f.TableOID, f.TableAttributeNumber, f.DataTypeOID, f.DataTypeSize, f.TypeModifier, f.Format}
-		fields, _ = binary.Append(appendCell(fields, f.Name), binary.BigEndian, wire) // it fails only for a type of no fixed size
+		fields = appendCell(fields, f.Name)
+		fields, _ = binary.Append(fields, binary.BigEndian, wire) // it fails only for a type of no fixed size
 	}
-	return appendCell(appendCell(appendCell([]byte(Format), r.tag.String()), fields), r.data), true
+	data := appendCell([]byte(Format), r.tag.String())
+	data = appendCell(data, fields)
+	return appendCell(data, r.data), true
 }
 
 func appendCell[T string | []byte](dst []byte, cell T) []byte {
@@ -60,7 +63,8 @@ func (rec *Recorder) Decode(data []byte) (*Result, error) {
 		res.Release()
 		return nil, err
 	}
-	res.tag, res.types = pgconn.NewCommandTag(string(tag)), rec.types
+	res.tag = pgconn.NewCommandTag(string(tag))
+	res.types = rec.types
 	return res, nil
 }
 
@@ -72,7 +76,8 @@ func decodeFields(b []byte) (fields []pgconn.FieldDescription, ok bool) {
 		if err != nil || w.Format != pgtype.TextFormatCode && w.Format != pgtype.BinaryFormatCode {
 			return nil, false
 		}
-		b, fields = rest[n:], append(fields, pgconn.FieldDescription{
+		b = rest[n:]
+		fields = append(fields, pgconn.FieldDescription{
 			Name: string(name), TableOID: w.Table, TableAttributeNumber: w.Attribute,
 			DataTypeOID: w.Type, DataTypeSize: w.Size, TypeModifier: w.Modifier, Format: w.Format,
 		})
@@ -81,9 +86,9 @@ func decodeFields(b []byte) (fields []pgconn.FieldDescription, ok bool) {
 }
 
 func (rec *Recorder) decodeRows(res *Result, data []byte) error {
-	plain, ok := rec.learnFields(res.fields)
+	fieldsSuffice, ok := rec.learnFields(res.fields)
 	for _, f := range res.fields {
-		// This process would have asked for text, which can scan otherwise.
+		// A binary column is of use only if this process would have asked for binary too, since text can scan differently.
 		typ := rec.types.byOID[f.DataTypeOID]
 		ok = ok && (f.Format == pgtype.TextFormatCode || typ != nil && typ.Codec.PreferredFormat() == f.Format)
 	}
@@ -100,7 +105,7 @@ func (rec *Recorder) decodeRows(res *Result, data []byte) error {
 		if !ok || len(cells) > 0 {
 			return errMalformed
 		}
-		if !plain && !rec.learnRow(res.fields, row) {
+		if !fieldsSuffice && !rec.learnRow(res.fields, row) {
 			return errTypes
 		}
 		if why := res.add(row); why != "" {

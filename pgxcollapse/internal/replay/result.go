@@ -31,7 +31,7 @@ type Result struct {
 	tag    pgconn.CommandTag
 	err    error
 	types  *types
-	widest int
+	widest int // the length of the longest row
 
 	size    int64
 	limits  *Limits
@@ -65,19 +65,8 @@ func (r *Result) add(row [][]byte) engine.Reason {
 	for _, cell := range row {
 		length += len(cell)
 	}
-	if need := len(r.data) + lengthBytes + length; need > cap(r.data) {
-		most := min(r.limits.MaxBytes, math.MaxInt32) - (r.size - int64(cap(r.data)))
-		if int64(need) > most {
-			return engine.ReasonOversize
-		}
-		room := int(min(max(int64(need), int64(cap(r.data))*3/2), most))
-		if more := int64(room - cap(r.data)); r.size+more < sqlrows.SmallResult {
-			r.limits.Budget.Add(more)
-		} else if !r.limits.Budget.TryAdd(more) {
-			return engine.ReasonBufferFull
-		}
-		r.size += int64(room - cap(r.data))
-		r.data = append(make([]byte, 0, room), r.data...)
+	if why := r.grow(len(r.data) + lengthBytes + length); why != "" {
+		return why
 	}
 	r.widest = max(r.widest, length)
 	r.data = binary.BigEndian.AppendUint32(r.data, uint32(length))
@@ -85,9 +74,31 @@ func (r *Result) add(row [][]byte) engine.Reason {
 		if cell == nil {
 			r.data = binary.BigEndian.AppendUint32(r.data, null)
 		} else {
-			r.data = append(binary.BigEndian.AppendUint32(r.data, uint32(len(cell))), cell...)
+			r.data = appendCell(r.data, cell)
 		}
 	}
+	return ""
+}
+
+// grow gives r.data a capacity of at least need, or says why it cannot.
+func (r *Result) grow(need int) engine.Reason {
+	if need <= cap(r.data) {
+		return ""
+	}
+	oldCap := int64(cap(r.data))
+	maxCap := min(r.limits.MaxBytes, math.MaxInt32) - (r.size - oldCap)
+	if int64(need) > maxCap {
+		return engine.ReasonOversize
+	}
+	newCap := min(max(int64(need), oldCap*3/2), maxCap)
+	more := newCap - oldCap
+	if r.size+more < sqlrows.SmallResult {
+		r.limits.Budget.Add(more)
+	} else if !r.limits.Budget.TryAdd(more) {
+		return engine.ReasonBufferFull
+	}
+	r.size += more
+	r.data = append(make([]byte, 0, newCap), r.data...)
 	return ""
 }
 
@@ -96,7 +107,8 @@ func cut(b []byte) (first, rest []byte, ok bool) {
 	if len(b) < lengthBytes {
 		return nil, nil, false
 	}
-	length, b := binary.BigEndian.Uint32(b), b[lengthBytes:]
+	length := binary.BigEndian.Uint32(b)
+	b = b[lengthBytes:]
 	switch {
 	case length == null:
 		return nil, b, true
@@ -111,7 +123,10 @@ func (r *Result) Open(ctx context.Context) pgx.Rows { return r.open(ctx) }
 
 // Share adds readers. A Result counts against the budget while it has any.
 func (r *Result) Share(readers int) {
-	if readers > 0 && r.readers.Add(int64(readers)) == int64(readers) {
+	if readers <= 0 {
+		return
+	}
+	if now := r.readers.Add(int64(readers)); now == int64(readers) {
 		r.limits.Budget.Add(r.size)
 	}
 }

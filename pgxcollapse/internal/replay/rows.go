@@ -28,11 +28,12 @@ type Rows struct {
 	typeMap *pgtype.Map
 	pooled  bool // typeMap goes back to the result's types
 
-	charge          int64 // what the copy of a wide row costs the budget
-	charged, seated bool
+	charge  int64 // what the copy of a wide row costs the budget
+	charged bool
+	hasSlot bool // it is one of the few readers that the budget admits even when it is full
 
-	// Only for a stream.
-	rest   pgx.Rows // follow the stored rows
+	// Only for a result that could not be stored whole.
+	rest   pgx.Rows // the connection's rows, which come after the stored ones
 	unread bool     // rest is at a row that was not stored
 
 	closed bool
@@ -48,19 +49,20 @@ type plan struct {
 	dest reflect.Type
 }
 
-// NoRows stands behind rows that have no connection.
+// NoRows is embedded by rows that have no connection, to answer the methods that pgx gains later.
 var NoRows = pgx.RowsFromResultReader(nil, nil)
 
 func (r *Result) open(ctx context.Context) *Rows {
 	rows := &Rows{Rows: NoRows, res: r, ctx: ctx, data: r.data}
-	rows.values, rows.plans = rows.firstValues[:0], rows.firstPlans[:0]
+	rows.values = rows.firstValues[:0]
+	rows.plans = rows.firstPlans[:0]
 	if r.widest >= sqlrows.SmallRow {
 		rows.charge = int64(r.widest)
 	}
 	return rows
 }
 
-// Result returns what rows that have not been read would replay, and passes their count as a reader on to the caller.
+// Result returns the result of rows that have not been read. The caller must release it in place of closing them.
 func (r *Rows) Result() *Result { return r.res }
 
 // Next implements [pgx.Rows].
@@ -71,7 +73,8 @@ func (r *Rows) Next() bool {
 	case len(r.data) > 0:
 		return r.nextStored()
 	case r.rest != nil && (r.unread || r.rest.Next()):
-		r.values, r.unread = r.rest.RawValues(), false
+		r.values = r.rest.RawValues()
+		r.unread = false
 		return true
 	}
 	r.Close()
@@ -81,7 +84,7 @@ func (r *Rows) Next() bool {
 func (r *Rows) nextStored() bool {
 	if r.charge > 0 && !r.charged {
 		var err error
-		if r.seated, err = r.res.limits.Budget.Admit(r.ctx, r.charge); err != nil {
+		if r.hasSlot, err = r.res.limits.Budget.Admit(r.ctx, r.charge); err != nil {
 			_ = r.fail(err) // Err has it
 			return false
 		}
@@ -89,7 +92,8 @@ func (r *Rows) nextStored() bool {
 	}
 	var stored, cell []byte
 	stored, r.data, _ = cut(r.data)
-	r.row, r.values = append(r.row[:0], stored...), r.values[:0]
+	r.row = append(r.row[:0], stored...)
+	r.values = r.values[:0]
 	for cells := r.row; len(cells) > 0; {
 		cell, cells, _ = cut(cells)
 		r.values = append(r.values, cell)
@@ -102,19 +106,24 @@ func (r *Rows) Close() {
 	if r.closed {
 		return
 	}
-	r.closed, r.values, r.row, r.tag = true, nil, nil, r.res.tag
+	r.closed = true
+	r.values = nil
+	r.row = nil
+	r.tag = r.res.tag
 	if r.charged {
-		r.res.limits.Budget.Leave(r.charge, r.seated)
+		r.res.limits.Budget.Leave(r.charge, r.hasSlot)
 	}
 	if r.pooled {
 		r.res.types.idle.Put(r.typeMap)
-		r.typeMap, r.pooled = nil, false
+		r.typeMap = nil
+		r.pooled = false
 	}
 	r.res.Release()
 	err := r.res.err
 	if r.rest != nil {
 		r.rest.Close()
-		r.tag, err = r.rest.CommandTag(), r.rest.Err()
+		r.tag = r.rest.CommandTag()
+		err = r.rest.Err()
 	}
 	if r.err == nil {
 		r.err = err
@@ -158,12 +167,13 @@ func (r *Rows) TypeMap() *pgtype.Map {
 
 func (r *Rows) types() *pgtype.Map {
 	if r.typeMap == nil && r.res.types != nil {
-		r.typeMap, r.pooled = r.res.types.take(), true
+		r.typeMap = r.res.types.take()
+		r.pooled = true
 	}
 	return r.typeMap
 }
 
-func (r *Rows) miscount(what string, n int) error {
+func (r *Rows) failWithCount(what string, n int) error {
 	return r.fail(fmt.Errorf("number of field descriptions must equal number of %s, got %d and %d", what, len(r.res.fields), n))
 }
 
@@ -171,7 +181,7 @@ func (r *Rows) miscount(what string, n int) error {
 func (r *Rows) Scan(dest ...any) error {
 	fields := r.res.fields
 	if len(r.values) != len(fields) {
-		return r.miscount("values", len(r.values))
+		return r.failWithCount("values", len(r.values))
 	}
 	if len(dest) == 1 {
 		if scanner, ok := dest[0].(pgx.RowScanner); ok {
@@ -182,7 +192,7 @@ func (r *Rows) Scan(dest ...any) error {
 		}
 	}
 	if len(dest) != len(fields) {
-		return r.miscount("destinations", len(dest))
+		return r.failWithCount("destinations", len(dest))
 	}
 	if len(r.plans) == 0 {
 		r.plans = slices.Grow(r.plans, len(fields))[:len(fields)]
@@ -218,12 +228,14 @@ func (r *Rows) Values() ([]any, error) {
 		return nil, errClosed
 	}
 	if len(r.values) != len(r.res.fields) {
-		return nil, r.miscount("values", len(r.values))
+		return nil, r.failWithCount("values", len(r.values))
 	}
-	values, m := make([]any, len(r.values)), r.types()
+	values := make([]any, len(r.values))
+	m := r.types()
 	for i, cell := range r.values {
 		f := &r.res.fields[i]
-		switch typ, known := m.TypeForOID(f.DataTypeOID); {
+		typ, known := m.TypeForOID(f.DataTypeOID)
+		switch {
 		case cell == nil:
 		case known:
 			var err error

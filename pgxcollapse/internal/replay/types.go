@@ -20,7 +20,7 @@ type types struct {
 	idle sync.Pool
 }
 
-// withWrappers returns t, or a new start if t is nil or m scans by other rules now.
+// withWrappers returns t, or an empty set of types if t is nil or the scan wrappers of m have changed.
 func (t *types) withWrappers(m *pgtype.Map) *types {
 	var first *pgtype.TryWrapScanPlanFunc
 	if len(m.TryWrapScanPlanFuncs) > 0 {
