@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sqlcollapse/sqlcollapse"
@@ -48,18 +49,21 @@ type convoy struct {
 	*testing.T
 	*database
 	*pgxcollapse.Pool
-	inner  *pgxpool.Pool
-	proxy  *testserver.Proxy
-	tracer tracer
-	inTx   bool
-	stall  time.Duration
+	inner   *pgxpool.Pool
+	proxy   *testserver.Proxy
+	tracer  tracer
+	inTx    bool
+	stall   time.Duration
+	sql     string
+	arg     func(id int) any
+	notices atomic.Int64
 }
 
 func (c *convoy) read(ctx context.Context, id int) string {
 	if c.inTx {
-		return inTenant(ctx, c.Pool, fmt.Sprint("t", id, ":"), point, id)
+		return inTenant(ctx, c.Pool, fmt.Sprint("t", id, ":"), c.sql, c.arg(id))
 	}
-	return text(c.QueryRow(ctx, point, id))
+	return text(c.QueryRow(ctx, c.sql, c.arg(id)))
 }
 
 // lineUp starts a read of each id while no connection is free, and then frees one.
@@ -72,11 +76,11 @@ func (c *convoy) lineUp(ctxOf func(id int) context.Context, ids ...int) (answers
 		check(c.T, err)
 		c.Cleanup(held[i].Release)
 	}
-	c.Assume(point, time.Microsecond, c.stall)
+	c.Assume(c.sql, time.Microsecond, c.stall)
 	answers = map[int]func() string{}
 	for i, id := range ids {
 		answers[id] = start(func() string { return c.read(ctxOf(id), id) })
-		await(c.T, "reads in line", i+1, func() int { return c.Waiting(point) })
+		await(c.T, "waiting reads", i+1, func() int { return c.Waiting(c.sql) })
 	}
 	held[0].Release()
 	return answers, held[1].Release
@@ -115,6 +119,13 @@ var convoys = map[string]func(c *convoy){
 			want(c.T, "traced reads", int(c.tracer.ended.Load())-traced, len(ids))
 			free()
 		}
+	},
+	"each read has its own transaction": func(c *convoy) {
+		c.sql = "SELECT tenant() || (<#> $1::int)"
+		allowed := func(int) context.Context { return sqlcollapse.Allow(c.Context()) }
+		c.read(allowed(0), 9)
+		answers, _ := c.lineUp(allowed, 1, 2, 3, 4, 5, 6)
+		c.wantAnswers(answers, 1, 2, 3, 4, 5, 6)
 	},
 	"one read fails": func(c *convoy) {
 		answers, _ := c.lineUp(c.same, 1, 2, fails, 3, 4)
@@ -171,8 +182,15 @@ var convoys = map[string]func(c *convoy){
 	},
 }
 
+// The operator <#> remembers its first operand until the transaction ends, and nothing in a read's text shows that.
+const remembering = `
+CREATE FUNCTION remember(id int) RETURNS text LANGUAGE sql AS $$
+	SELECT set_config('app.first', coalesce(nullif(current_setting('app.first', true), ''), id::text), true) $$;
+CREATE OPERATOR <#> (RIGHTARG = int, FUNCTION = remember)`
+
 func TestPipelines(t *testing.T) {
 	d := newDatabase(t)
+	d.exec(t, remembering)
 	for way, dsn := range map[string]func(t *testing.T) string{
 		"direct":    func(*testing.T) string { return d.dsn },
 		"described": func(*testing.T) string { return d.dsn + "&default_query_exec_mode=cache_describe" },
@@ -185,6 +203,7 @@ func TestPipelines(t *testing.T) {
 					t.Run(fmt.Sprint(name, "/inTx=", inTx), func(t *testing.T) {
 						c := newConvoy(t, d, dsn, inTx)
 						test(c)
+						want(t, "warnings from the server", c.notices.Load(), 0)
 						await(t, "reads that the tracer saw begin and not end", 0, func() int64 { return c.tracer.begun.Load() - c.tracer.ended.Load() })
 					})
 				}
@@ -195,13 +214,47 @@ func TestPipelines(t *testing.T) {
 
 func newConvoy(t *testing.T, d *database, dsn string, inTx bool, tweaks ...tweak) *convoy {
 	c := &convoy{T: t, database: d, proxy: testserver.NewProxy(t, dsn), inTx: inTx, stall: patience}
-	c.inner = bare(t, c.proxy.DSN, 2, append(tweaks, func(cfg *pgxpool.Config) { cfg.ConnConfig.Tracer = &c.tracer })...)
+	c.sql = point
+	c.arg = func(id int) any { return id }
+	observe := func(cfg *pgxpool.Config) {
+		cfg.ConnConfig.Tracer = &c.tracer
+		cfg.ConnConfig.OnNotice = func(*pgconn.PgConn, *pgconn.Notice) { c.notices.Add(1) }
+	}
+	c.inner = bare(t, c.proxy.DSN, 2, append([]tweak{observe}, tweaks...)...)
 	c.Pool = wrap(t, c.inner, sqlcollapse.Config{ShareInTx: true, MaxResultBytes: 10000})
 	c.read(t.Context(), 9) // a transaction asks for the isolation level
 	return c
 }
 
-func TestOnlyReadsOfOnePartyTravelTogether(t *testing.T) {
+func TestASlowFirstReadDoesNotSendTheRestAlone(t *testing.T) {
+	const reads = 1000
+	d := newDatabase(t)
+	c := &convoy{T: t, proxy: testserver.NewProxy(t, d.dsn)}
+	c.Pool = wrap(t, bare(t, c.proxy.DSN, 1), sqlcollapse.Config{})
+	const sql = "/* sqlcollapse */ SELECT gate(1) || ':' || $1::int"
+	c.Assume(sql, 0, patience)
+	open := d.shut(t)
+	answers := make([]func() string, reads)
+	for id := range answers {
+		answers[id] = start(func() string { return text(c.QueryRow(t.Context(), sql, id)) })
+	}
+	d.awaitGate(t, 1)
+	await(t, "waiting reads", reads-1, func() int { return c.Waiting(sql) })
+	time.Sleep(15 * time.Millisecond) // makes the first read too slow for a pipeline
+	before := c.proxy.RoundTrips()
+	open()
+	for id, answer := range answers {
+		want(t, "answer", answer(), fmt.Sprint("true:", id))
+	}
+	// It takes about 50 where the machine is not busy.
+	trips := c.proxy.RoundTrips() - before
+	t.Log(trips, "round trips")
+	if trips > reads/2 {
+		t.Errorf("%d round trips for %d reads", trips, reads)
+	}
+}
+
+func TestOnlyReadsWithEqualValuesArePipelinedTogether(t *testing.T) {
 	d := newDatabase(t)
 	type tenant struct{ name string }
 	for name, c := range map[string]struct {
@@ -222,7 +275,7 @@ func TestOnlyReadsOfOnePartyTravelTogether(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			// The hook reads nothing until the reads are in line, so they were matched without its key.
+			// The hook reads nothing until the reads are waiting, so they were matched without its key.
 			var on atomic.Bool
 			cv := newConvoy(t, d, d.dsn, false, beforeAcquire(func(ctx context.Context, conn *pgx.Conn) error {
 				if !on.Load() {

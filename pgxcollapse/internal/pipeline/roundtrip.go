@@ -18,10 +18,12 @@ type roundTrip struct {
 	conn        Conn
 	ctx         context.Context
 	lastChecked *prepared
+	unused      pgconn.Pipeline // a copy from before anything was written; see finish
 }
 
 func (c Conn) startRoundTrip(ctx context.Context) roundTrip {
-	return roundTrip{Pipeline: c.Raw.PgConn().StartPipeline(ctx), conn: c, ctx: ctx}
+	p := c.Raw.PgConn().StartPipeline(ctx)
+	return roundTrip{Pipeline: p, conn: c, ctx: ctx, unused: *p}
 }
 
 // encode converts the arguments of steps, for writeStep. They stay valid until its next call.
@@ -186,7 +188,13 @@ func (t *roundTrip) nextRead(st *step) (*pgconn.ResultReader, error) {
 // finish reads the answers that are left, and ends a transaction that an error has left open.
 func (t *roundTrip) finish() error {
 	err := t.Close()
-	if pg := t.conn.Raw.PgConn(); !pg.IsClosed() && pg.TxStatus() != 'I' {
+	pg := t.conn.Raw.PgConn()
+	switch {
+	case pg.IsClosed():
+		// When pgx 5.7 loses the connection it marks the pipeline as closed, but leaves a goroutine watching the
+		// context for ever. Closing the copy ends that goroutine, and does nothing in later versions.
+		_ = t.unused.Close()
+	case pg.TxStatus() != 'I':
 		clear(t.conn.fixedNames)               // after the error, the server has skipped any that were to be prepared
 		_ = pg.Exec(t.ctx, "rollback").Close() // pgxpool drops a connection on which this fails
 	}
