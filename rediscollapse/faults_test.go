@@ -9,31 +9,32 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-// awaitNewer reads until in has something newer than old, which it must have a second after since.
-func (in *instance) awaitNewer(tag string, old int64, since time.Time) {
-	in.t.Helper()
-	eventually(in.t, "the result is forgotten", func() bool {
+// awaitNewer reads until n has something newer than old, which it must have a second after since.
+func (n *node) awaitNewer(tag string, old int64, since time.Time) {
+	n.t.Helper()
+	eventually(n.t, "the result is forgotten", func() bool {
 		asked := time.Now()
-		got := in.read(tag)
+		got := n.read(tag)
 		if got <= old && asked.Sub(since) > maxUnheard {
-			in.t.Fatalf("%s: got execution %d, %v after it was forgotten", tag, got, asked.Sub(since))
+			n.t.Fatalf("%s: got execution %d, %v after it was forgotten", tag, got, asked.Sub(since))
 		}
 		return got > old
 	})
 }
 
-// awaitSettled waits until the ledger has been told all that in owes it.
-func (in *instance) awaitSettled() {
+// awaitAllSent waits until the eviction log has all of in's evictions.
+func (in *instance) awaitAllSent() {
 	in.t.Helper()
 	m := in.member()
 	// The first poll to begin from now on is followed by the telling, and the second by nothing.
 	for range 2 {
-		begun := int64(time.Since(m.audience.began) + maxUnheard)
+		begun := time.Now().Add(maxUnheard)
 		eventually(in.t, "a poll succeeds", func() bool {
-			m.audience.hurry()
-			return m.audience.currentUntil.Load() > begun
+			m.poller.pollSoon()
+			return m.poller.upToDateUntil.isAfter(begun)
 		})
 	}
+	in.awaitCurrent(true)
 }
 
 func testLostMessages(t *testing.T, w *world) {
@@ -43,7 +44,7 @@ func testLostMessages(t *testing.T, w *world) {
 		"silent": func(b *instance) { b.deaf.Store(true) },
 	} {
 		b := w.instance(never)
-		eventually(t, "it has subscribed", b.member().inbox.subscribed.Load)
+		eventually(t, "it has subscribed", b.member().subscription.subscribed.Load)
 		kept, old := b.read("unrelated"), b.read(name)
 		lose(b)
 		a.update(name)
@@ -71,7 +72,7 @@ func testSilentLinks(t *testing.T, w *world) {
 	for _, in := range []*instance{writer, cutOff} {
 		in.silent.Store(false)
 		in.cut()
-		in.awaitSettled()
+		in.awaitAllSent()
 	}
 	wantNewer("untold", untold, w.instance(never))
 	inTouch.awaitNewer("untold", untold, time.Now())
@@ -112,7 +113,7 @@ func testFlush(t *testing.T, w *world) {
 func testRestart(t *testing.T, w *world) {
 	a, b := w.instance(usual.Timeout), w.instance(usual.Timeout)
 	before, during := b.read("before"), b.read("during")
-	server, admin := w.ledgerServer()
+	server, admin := w.logServer()
 	check(t, admin.Save(t.Context()).Err())
 	b.deaf.Store(true)
 	a.update("before")
@@ -123,8 +124,8 @@ func testRestart(t *testing.T, w *world) {
 	b.awaitNewer("before", before, written)
 	b.awaitNewer("during", during, written)
 
-	a.awaitSettled()
-	b.awaitSettled()
+	a.awaitAllSent()
+	b.awaitAllSent()
 	late := w.instance(usual.Timeout)
 	wantNewer("before", before, late, a, b)
 	wantNewer("during", during, late, a, b)
@@ -132,10 +133,10 @@ func testRestart(t *testing.T, w *world) {
 
 // failOver calls lagging while a replica that has all so far gets no more, and then promotes that.
 func (w *world) failOver(lagging func()) {
-	primary, admin := w.ledgerServer()
+	primary, admin := w.logServer()
 	replica := primary.Replica()
-	standby, head := connect(w.t, replica.Addr), w.ledgerKeys()[0]
-	eventually(w.t, "the replica has the ledger", func() bool { return len(standby.Keys(w.t.Context(), head).Val()) == 1 })
+	standby, head := connect(w.t, replica.Addr), w.logKeys()[0]
+	eventually(w.t, "the replica has the eviction log", func() bool { return len(standby.Keys(w.t.Context(), head).Val()) == 1 })
 	replica.Lag()
 	lagging()
 	replica.Promote()
@@ -165,7 +166,7 @@ func testFailover(t *testing.T, w *world) {
 	b.silent.Store(false)
 	b.cut()
 	b.awaitNewer("user", old, written)
-	b.awaitSettled()
+	b.awaitAllSent()
 	wantNewer("user", old, b)
 }
 
@@ -192,7 +193,7 @@ func TestFailoverWhereINFOIsRefused(t *testing.T) {
 					time.Sleep(maxUnheard)
 				} else {
 					w.group[0].Stop()
-					a.awaitSettled()
+					a.awaitAllSent()
 				}
 				wantNewer("user", old, w.instance(never, "app", "password"))
 			})
@@ -210,16 +211,16 @@ func TestForgetThatWentToTheFormerPrimary(t *testing.T) {
 		writer.update("user")
 		w.moved.Store(&replica.Addr)
 		w.group[0].Stop()
-		writer.awaitSettled()
+		writer.awaitAllSent()
 		reader.awaitNewer("user", old, time.Now())
 	})
 }
 
-func TestCloseTellsWhatIsOwed(t *testing.T) {
+func TestCloseSendsUnsentEvictions(t *testing.T) {
 	onEachAlone(t, func(t *testing.T, w *world) {
 		a := w.instance(never)
 		old := a.read("user")
-		a.member().debt.add(everything)
+		a.member().unsent.add(everything)
 		check(t, a.DB.Close())
 		wantNewer("user", old, w.instance(never))
 	})

@@ -14,7 +14,6 @@ package rediscollapse
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,7 +27,8 @@ import (
 	"github.com/sqlcollapse/sqlcollapse"
 )
 
-// Config describes a fleet. Processes share results only if Namespace and Secret are the same.
+// Config describes a fleet. Processes share results only if Namespace and Secret are the same. While processes of
+// one Namespace differ in their Secret or Redis database, they warn and use no cached result.
 type Config struct {
 	// Namespace names the database, the role and the session settings. Processes that could get different rows
 	// for one query must have different namespaces. It is required.
@@ -44,7 +44,7 @@ type Config struct {
 	// timeouts and retries. A process that waits for a message also asks again this often. Zero means 400 ms.
 	Timeout time.Duration
 
-	// Logger is told when the server fails and when it is back. Nil means slog.Default().
+	// Logger is told of outages, and of processes with another Secret or Redis database. Nil means slog.Default().
 	Logger *slog.Logger
 }
 
@@ -61,8 +61,9 @@ func New(client redis.UniversalClient, cfg Config) (sqlcollapse.Fleet, error) {
 	cfg.Lease = cmp.Or(cfg.Lease, 3*time.Second)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 400*time.Millisecond)
 	_, isRing := client.(*redis.Ring)
-	switch v := reflect.ValueOf(client); {
-	case client == nil || v.Kind() == reflect.Pointer && v.IsNil():
+	value := reflect.ValueOf(client)
+	switch {
+	case client == nil || value.Kind() == reflect.Pointer && value.IsNil():
 		return nil, errors.New("rediscollapse: the client is nil")
 	case isRing:
 		return nil, errors.New("rediscollapse: a redis.Ring passes no messages between its shards; use one server or a cluster")
@@ -79,38 +80,30 @@ func New(client redis.UniversalClient, cfg Config) (sqlcollapse.Fleet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rediscollapse: deriving keys from Config.Secret: %w", err)
 	}
-	return &fleet{client: client, keys: keys, lease: cfg.Lease, timeout: cfg.Timeout, logger: cfg.Logger}, nil
+	return &fleet{
+		client:  client,
+		router:  newRouter(client, cfg.Timeout),
+		keys:    keys,
+		lease:   cfg.Lease,
+		timeout: cfg.Timeout,
+		logger:  cfg.Logger,
+	}, nil
 }
 
 var _ sqlcollapse.ForgettingFleet = (*fleet)(nil)
 
 type fleet struct {
-	client         redis.UniversalClient
-	keys           keys
-	lease, timeout time.Duration
-	logger         *slog.Logger
-	history        history
+	client  redis.UniversalClient
+	router  *router
+	keys    keys
+	lease   time.Duration
+	timeout time.Duration
+	logger  *slog.Logger
+	history clockHistory
 
 	mu       sync.Mutex
 	attached int
 	member   atomic.Pointer[member] // nil while nothing is attached; changed under mu
-}
-
-// A member is this process's presence in the fleet, from the first Attach to the last detach.
-type member struct {
-	*fleet
-	life    context.Context
-	end     context.CancelFunc
-	inbox   inbox
-	circuit atomic.Pointer[circuit]
-	stopped chan struct{} // closed once its goroutines have gone
-
-	origin     origin
-	marks      marks
-	audience   audience
-	debt       debt
-	ledgerDown atomic.Pointer[error] // why the last poll or forget failed, if it did
-	warnOfINFO sync.Once
 }
 
 func (f *fleet) log() *slog.Logger { return cmp.Or(f.logger, slog.Default()) }
@@ -118,43 +111,23 @@ func (f *fleet) log() *slog.Logger { return cmp.Or(f.logger, slog.Default()) }
 func (f *fleet) Attach() (detach func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.attached++; f.attached == 1 {
+	f.attached++
+	if f.attached == 1 {
 		f.member.Store(f.startMember())
 	}
 	return sync.OnceFunc(f.detach)
 }
 
-func (f *fleet) startMember() *member {
-	m := &member{fleet: f, stopped: make(chan struct{})}
-	m.life, m.end = context.WithCancel(context.Background())
-	m.circuit.Store(newCircuit())
-	rand.Read(m.origin[:])
-	m.audience = audience{greeted: make(chan struct{}), pollNow: make(chan struct{}, 1), began: time.Now()}
-	m.inbox = inbox{channel: prefix + "wake:" + rand.Text(), ledgerChannel: f.keys.ledgerChannel(), onLedger: m.onMessage}
-	go func() {
-		defer close(m.stopped)
-		var following sync.WaitGroup
-		following.Go(m.follow)
-		m.inbox.listen(m.life, f.client)
-		following.Wait()
-	}()
-	return m
-}
-
 func (f *fleet) detach() {
-	var m *member
+	var last *member
 	f.mu.Lock()
-	if f.attached--; f.attached == 0 {
-		m = f.member.Swap(nil)
+	f.attached--
+	if f.attached == 0 {
+		last = f.member.Swap(nil)
 	}
 	f.mu.Unlock()
-	if m == nil {
-		return
-	}
-	m.end()
-	select {
-	case <-m.stopped:
-	case <-time.After(f.timeout): // the client is stuck on a silent server, and cannot be interrupted
+	if last != nil {
+		last.stop()
 	}
 }
 
@@ -163,16 +136,9 @@ func (f *fleet) Join(ctx context.Context, call sqlcollapse.FleetCall) (sqlcollap
 	if m == nil {
 		return sqlcollapse.FleetAnswer{}, nil
 	}
-	j := &join{member: m, call: call, name: f.keys.name(call.Key)}
-	return j.wait(ctx)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+	j := &join{member: m, call: call, id: f.keys.queryID(call.Key), uncached: m.rivals.present.Load()}
+	if j.uncached {
+		j.call.MaxAge = 0
 	}
+	return j.run(ctx)
 }

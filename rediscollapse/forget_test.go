@@ -33,6 +33,10 @@ func TestForgetting(t *testing.T) {
 				{"commands", testCommandsSent},
 				{"many other tags", testManyOtherTags},
 				{"processes", testForgettingAcrossProcesses},
+				{"the manual's ACL", testManualsACL},
+				{"another secret", func(t *testing.T, w *world) { testRival(t, w, otherSecret) }},
+				{"abandoned migration", testAbandonedMigration},
+				{"migration", testMigration},
 				{"lost messages", testLostMessages},
 				{"silent links", testSilentLinks},
 				{"eviction", testEviction},
@@ -96,7 +100,7 @@ func testRunningQueryIsForgotten(t *testing.T, w *world) {
 	second.succeed()
 	answeredBy(2, late, joining)
 
-	// If the ledger has lost the time of the forget, it waits, and then rejects the result.
+	// If the eviction log has lost the time of the forget, it waits, and then rejects the result.
 	owning = a.askUnder(ctx, held, 1)
 	first = w.nextRun()
 	w.evict("*:name:*")
@@ -166,12 +170,12 @@ func wantUnrelatedToStay(w *world, forgetOthers func(*instance)) (bytes int64) {
 	a.wantRead("unrelated", 1)
 	b.wantRead("unrelated", 1)
 	b.wantRead("0", 2)
-	_, server := w.ledgerServer()
+	_, server := w.logServer()
 	ctx := w.t.Context()
 	keys := server.DBSize(ctx).Val()
 
 	forgetOthers(a)
-	bytes, err := server.MemoryUsage(ctx, w.ledgerKeys()[1], 0).Result()
+	bytes, err := server.MemoryUsage(ctx, w.logKeys()[1], 0).Result()
 	if grown := server.DBSize(ctx).Val() - keys; err != nil || bytes > 16<<20 || grown > 1 {
 		w.t.Errorf("the log has %d bytes, %v, and there are %d more keys", bytes, err, grown)
 	}
@@ -274,12 +278,12 @@ func TestLogIsCaughtUpWithOrAllIsForgotten(t *testing.T) {
 		item := m.keys.sealItem(m.origin, many)
 		unheard(func() {
 			for range 5 {
-				_, err := m.awaitLedger(t.Context(), m.startLedger(t.Context(), "forget", position{}, nil, item, "nobody"))
+				_, err := m.waitForLog(t.Context(), m.startLogOperation(t.Context(), "forget", position{}, m.keys.logKeys(nil), item, "nobody"))
 				check(t, err)
 			}
 		})
 		e.await(t, append(want, everything)...)
-		if n := w.servers[0].LLen(t.Context(), w.ledgerKeys()[1]).Val(); n != 3 {
+		if n := w.servers[0].LLen(t.Context(), w.logKeys()[1]).Val(); n != 3 {
 			t.Errorf("the log has %d items, want 3", n)
 		}
 	})
@@ -291,22 +295,22 @@ func TestForgedItemIsNotBelieved(t *testing.T) {
 		e, m := b.ear(), a.member()
 		item := m.keys.sealItem(m.origin, []uint64{1})
 		item[0] ^= 1
-		next := position{m.heard().epoch, m.heard().count + 1}
+		next := position{m.received().epoch, m.received().count + 1}
 		for _, message := range []string{"", "junk", next.String(), next.String() + string(item)} {
-			b.member().onMessage(message)
+			b.member().onLogMessage(message)
 		}
 		check(t, a.ear().Forget(t.Context(), []uint64{2}))
 		e.await(t, 2)
 
-		_, err := m.awaitLedger(t.Context(), m.startLedger(t.Context(), "forget", position{}, nil, item, m.keys.ledgerChannel()))
+		_, err := m.waitForLog(t.Context(), m.startLogOperation(t.Context(), "forget", position{}, m.keys.logKeys(nil), item, m.keys.logChannel()))
 		check(t, err)
 		e.await(t, 2, everything)
 	})
 }
 
-func TestDebtIsBounded(t *testing.T) {
-	var d debt
-	for _, c := range [][2]int{{maxOwed, maxOwed}, {maxOwed + 1, 1}, {2 * maxOwed, 1}} {
+func TestUnsentNamesAreBounded(t *testing.T) {
+	var d unsentNames
+	for _, c := range [][2]int{{maxUnsent, maxUnsent}, {maxUnsent + 1, 1}, {2 * maxUnsent, 1}} {
 		for n := range uint64(c[0]) {
 			d.add(n + 1)
 		}

@@ -22,7 +22,7 @@ type golden struct {
 	Secret, Namespace string
 	Key               string // of the FleetCall
 	RedisKeys         []string
-	Granted, Arrived  stamp
+	Granted, Arrived  serverTime
 	Position          string
 	Result, Entry     string
 	Item              string // of the log, with the names 0 and 7, whose keys end LedgerKeys
@@ -30,13 +30,13 @@ type golden struct {
 	Channel           string
 }
 
-func readGolden(t testing.TB, version string) (g golden, k keys, n name) {
+func readGolden(t testing.TB, version string) (g golden, k keys, n keyID) {
 	data, err := os.ReadFile("testdata/format" + version + ".json")
 	check(t, err)
 	check(t, json.Unmarshal(data, &g))
 	k, err = deriveKeys([]byte(g.Secret), g.Namespace)
 	check(t, err)
-	return g, k, k.name([32]byte(unhex(t, g.Key)))
+	return g, k, k.queryID([32]byte(unhex(t, g.Key)))
 }
 
 func unhex(t testing.TB, s string) []byte {
@@ -49,7 +49,7 @@ func TestGolden(t *testing.T) {
 	for _, version := range []string{"1", "2"} {
 		g, k, n := readGolden(t, version)
 		// A key that is added leaves the version as it is, since older processes do without it.
-		if got := n.keys("TOKEN")[:len(g.RedisKeys)]; !slices.Equal(got, g.RedisKeys) {
+		if got := n.queryKeys("TOKEN")[:len(g.RedisKeys)]; !slices.Equal(got, g.RedisKeys) {
 			t.Errorf("the keys are %q, want %q", got, g.RedisKeys)
 		}
 		p, _, _ := cutPosition(g.Position)
@@ -69,10 +69,10 @@ func TestGolden(t *testing.T) {
 	}
 }
 
-func TestGoldenLedger(t *testing.T) {
+func TestGoldenEvictionLog(t *testing.T) {
 	g, k, _ := readGolden(t, "2")
 	want := []uint64{0, 7}
-	if keys, channel := k.ledgerKeys(want), k.ledgerChannel(); !slices.Equal(keys, g.LedgerKeys) || channel != g.Channel {
+	if keys, channel := k.logKeys(want), k.logChannel(); !slices.Equal(keys, g.LedgerKeys) || channel != g.Channel {
 		t.Errorf("the keys are %q and the channel is %q", keys, channel)
 	}
 	if _, names, ok := k.openItem(unhex(t, g.Item)); !ok || !slices.Equal(names, want) {

@@ -226,10 +226,10 @@ func TestServerClockSetBack(t *testing.T) {
 		ctx, a := t.Context(), r.node(setup{})
 		call := sqlcollapse.FleetCall{MaxAge: never, MaxFlightAge: never}
 		keys := a.fleet.(*fleet).keys
-		n := keys.name(call.Key)
-		future := stamp(time.Now().Add(time.Hour).UnixMicro())
-		check(t, r.admin.HSet(ctx, n.keys("")[0], "owner", fmt.Sprint(future, future+1)).Err())
-		check(t, r.admin.Set(ctx, n.keys("")[2], keys.seal(n, header{future, future, position{"0123456789abcdef", 0}}, []byte("rows")), never).Err())
+		n := keys.queryID(call.Key)
+		future := serverTime(time.Now().Add(time.Hour).UnixMicro())
+		check(t, r.admin.HSet(ctx, n.queryKeys("")[0], "owner", fmt.Sprint(future, future+1)).Err())
+		check(t, r.admin.Set(ctx, n.queryKeys("")[2], keys.seal(n, header{future, future, position{"0123456789abcdef", 0}}, []byte("rows")), never).Err())
 
 		ctx, cancel := context.WithTimeout(ctx, giveUp)
 		defer cancel()

@@ -1,69 +1,79 @@
 package rediscollapse
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
 )
 
-const maxSpans = 32
+const maxClockBounds = 32
 
-// A history is what replies have shown of the server's clock. That may be stepped, or be another server's, from
-// one reply to the next. No step is looked for, since a small one cannot be told from a slow reply: each reading
-// is taken to hold until the next arrives, and a stamp counts as made at the earliest moment that any allows.
-type history struct {
-	mu    sync.Mutex
-	last  reading
-	spans []span // each reaches higher stamps than the one before it, with a clock that is further behind
+// A clockHistory is what replies have shown of the server's clock. Between two replies that clock may be stepped, or
+// another server may take over. A small step looks like a slow reply, so the history does not try to detect steps.
+// It assumes that each reading held until the next arrived, and dates a server time as early as any reading allows.
+type clockHistory struct {
+	mu     sync.Mutex
+	last   clockReading
+	bounds []clockBound // each has a higher top than the one before it, and a clock that is further behind
 }
 
-// A span stands for a time in which the clock showed at most top, and ran no further ahead than one that shows
-// top at end.
-type span struct {
-	top stamp
+// A clockBound is an upper bound on the server's clock during one interval. The interval ends at end, when the clock
+// showed at most top.
+type clockBound struct {
+	top serverTime
 	end time.Time
 }
 
 // reached returns the earliest moment at which the clock may have shown s.
-func (p span) reached(s stamp) time.Time { return p.end.Add(time.Duration(s-p.top) * time.Microsecond) }
+func (b clockBound) reached(s serverTime) time.Time {
+	return b.end.Add(time.Duration(s-b.top) * time.Microsecond)
+}
 
-// lead returns how far p's clock is ahead of q's.
-func (p span) lead(q span) time.Duration { return q.end.Sub(p.reached(q.top)) }
+// aheadOf returns how far b's clock is ahead of other's.
+func (b clockBound) aheadOf(other clockBound) time.Duration {
+	return other.end.Sub(b.reached(other.top))
+}
 
-// covers reports whether q allows nothing that p does not.
-func (p span) covers(q span) bool { return p.top >= q.top && p.lead(q) >= 0 }
+// covers reports whether b makes other redundant.
+func (b clockBound) covers(other clockBound) bool { return b.top >= other.top && b.aheadOf(other) >= 0 }
 
-// add takes a reading whose reply had come by arrived.
-func (h *history) add(r reading, arrived time.Time) {
+// add records a reading whose reply had come by arrived.
+func (h *clockHistory) add(r clockReading, arrived time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	ended := span{h.last.noEarlierThan(arrived), arrived}
-	first := h.last.now == 0
+	previous := h.last
 	h.last = r
-	if first || slices.ContainsFunc(h.spans, func(p span) bool { return p.covers(ended) }) {
+	if previous.now == 0 {
 		return
 	}
-	h.spans = slices.DeleteFunc(h.spans, ended.covers)
-	i, _ := slices.BinarySearchFunc(h.spans, ended, func(p, q span) int { return int(min(max(p.top-q.top, -1), 1)) })
-	if h.spans = slices.Insert(h.spans, i, ended); len(h.spans) > maxSpans {
+	ended := clockBound{top: previous.noEarlierThan(arrived), end: arrived}
+	if slices.ContainsFunc(h.bounds, func(b clockBound) bool { return b.covers(ended) }) {
+		return
+	}
+	h.bounds = slices.DeleteFunc(h.bounds, ended.covers)
+	i, _ := slices.BinarySearchFunc(h.bounds, ended, func(a, b clockBound) int { return cmp.Compare(a.top, b.top) })
+	h.bounds = slices.Insert(h.bounds, i, ended)
+	if len(h.bounds) > maxClockBounds {
 		h.mergeClosest()
 	}
 }
 
-// mergeClosest replaces the two spans whose clocks differ least with one that covers both.
-func (h *history) mergeClosest() {
-	s, best := h.spans, 1
-	for i := 2; i < len(s); i++ {
-		if s[i-1].lead(s[i]) < s[best-1].lead(s[best]) {
+// mergeClosest replaces the two bounds whose clocks differ least with one that covers both.
+func (h *clockHistory) mergeClosest() {
+	bounds := h.bounds
+	best := 1
+	for i := 2; i < len(bounds); i++ {
+		if bounds[i-1].aheadOf(bounds[i]) < bounds[best-1].aheadOf(bounds[best]) {
 			best = i
 		}
 	}
-	s[best].end = s[best-1].reached(s[best].top)
-	h.spans = slices.Delete(s, best-1, best)
+	bounds[best].end = bounds[best-1].reached(bounds[best].top)
+	h.bounds = slices.Delete(bounds, best-1, best)
 }
 
-// highest returns a stamp that the clock had not passed by t. It is zero if t is, or if there is no reading.
-func (h *history) highest(t time.Time) stamp {
+// highest returns a server time that the clock had not passed by t. It is zero if t is, or if there is no reading.
+func (h *clockHistory) highest(t time.Time) serverTime {
 	if t.IsZero() {
 		return 0
 	}
@@ -73,19 +83,19 @@ func (h *history) highest(t time.Time) stamp {
 		return 0
 	}
 	s := h.last.noEarlierThan(t)
-	for _, p := range h.spans {
-		s = max(s, p.top+stamp(min(0, t.Sub(p.end).Microseconds()+1)))
+	for _, b := range h.bounds {
+		s = max(s, b.top+serverTime(min(0, t.Sub(b.end).Microseconds()+1)))
 	}
 	return s
 }
 
-// noLaterThan returns t, or the moment at which an earlier clock may have shown s if that is before t.
-func (h *history) noLaterThan(s stamp, t time.Time) time.Time {
+// noLaterThan returns the earliest moment at which the clock may have shown s, or t if that is earlier.
+func (h *clockHistory) noLaterThan(s serverTime, t time.Time) time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, p := range h.spans {
-		if p.top >= s {
-			return earlier(t, p.reached(s))
+	for _, b := range h.bounds {
+		if b.top >= s {
+			return earlier(t, b.reached(s))
 		}
 	}
 	return t

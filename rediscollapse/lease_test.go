@@ -112,13 +112,13 @@ func TestWaiterGivesUpOnOwnersThatKeepLeaving(t *testing.T) {
 		defer close(turn)
 		owner := r.node(setup{})
 		var waiting *call
-		for i := range maxLetdowns + 1 {
+		for i := range maxLostLeases + 1 {
 			owning := owner.ask(held)
 			r.nextRun()
 			if waiting == nil {
 				waiting = waiter.ask(held)
 			}
-			if turn <- struct{}{}; i < maxLetdowns {
+			if turn <- struct{}{}; i < maxLostLeases {
 				r.awaitWaiters(1)
 				owning.cancel()
 				r.awaitLeases(0)

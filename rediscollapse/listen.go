@@ -13,162 +13,73 @@ import (
 // everything is the name that every call has.
 const everything uint64 = 0
 
-const (
-	maxUnheard = time.Second // the promise of Current
+// maxUnheard is how late an eviction may be while Current reports true.
+const maxUnheard = time.Second
 
-	// Messages are what is quick. Polling finds those that were lost, and proves that none was.
-	pollEvery     = 250 * time.Millisecond
-	deafPollEvery = 50 * time.Millisecond
-)
-
-// An audience is the listeners of one member.
-type audience struct {
-	greeted      chan struct{} // closed when the first poll has ended
-	pollNow      chan struct{}
-	began        time.Time
-	currentUntil atomic.Int64 // as a time since began
-
-	order     sync.Mutex // held while items are passed on and marks.heard is moved past them
-	mu        sync.Mutex
-	listeners []*listener // replaced, never changed
-}
-
+// A listener is one Connector's sqlcollapse.FleetListener.
 type listener struct {
 	*member
 	forget func([]uint64)
 }
 
 // Listen waits for the first poll. Without a position to start from, the listener would have to forget everything
-// once it had one, and its process could use nothing that the fleet had kept until then.
+// once it had one, and its process could use nothing that the fleet had cached until then.
 func (f *fleet) Listen(forget func([]uint64)) sqlcollapse.FleetListener {
 	l := &listener{member: f.member.Load(), forget: forget}
-	a := &l.audience
-	<-a.greeted
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.listeners = append(slices.Clip(a.listeners), l)
+	<-l.started.Done()
+	l.listeners.add(l)
 	return l
 }
 
 func (l *listener) Forget(ctx context.Context, names []uint64) error {
-	l.audience.pass(names, l) // a member skips its own items in the log
-	return l.tell(ctx, names)
+	l.listeners.forget(names, l) // a member skips its own items in the log
+	return l.sendUnlessDown(ctx, names)
 }
 
 func (l *listener) Current() bool {
-	return int64(time.Since(l.audience.began)) < l.audience.currentUntil.Load()
+	now := time.Now()
+	return l.poller.upToDateUntil.isAfter(now) && l.rivals.noneUntil.isAfter(now)
 }
 
-func (l *listener) Close() {
-	a := &l.audience
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.listeners = slices.DeleteFunc(slices.Clone(a.listeners), func(other *listener) bool { return other == l })
+func (l *listener) Close() { l.listeners.remove(l) }
+
+// A listenerList has the listeners of one member.
+type listenerList struct {
+	mu  sync.Mutex
+	all []*listener // replaced, never changed
 }
 
-func (a *audience) pass(names []uint64, except *listener) {
-	a.mu.Lock()
-	listeners := a.listeners
-	a.mu.Unlock()
-	for _, l := range listeners {
+func (list *listenerList) add(l *listener) {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	list.all = append(slices.Clip(list.all), l)
+}
+
+func (list *listenerList) remove(l *listener) {
+	list.mu.Lock()
+	defer list.mu.Unlock()
+	list.all = slices.DeleteFunc(slices.Clone(list.all), func(other *listener) bool { return other == l })
+}
+
+// forget passes names to each listener but except, which may be nil.
+func (list *listenerList) forget(names []uint64, except *listener) {
+	list.mu.Lock()
+	all := list.all
+	list.mu.Unlock()
+	for _, l := range all {
 		if l != except {
 			l.forget(names)
 		}
 	}
 }
 
-func (a *audience) hurry() { nudge([]chan struct{}{a.pollNow}) }
+// A deadline is a time that is read without a lock. Its zero value has passed.
+type deadline struct{ at atomic.Pointer[time.Time] }
 
-// follow polls, and tells what is owed, until the member ends. It does not heed the circuit, which a node without
-// the ledger or a full server breaks too.
-func (m *member) follow() {
-	greet := sync.OnceFunc(func() { close(m.audience.greeted) })
-	for m.life.Err() == nil {
-		err := m.poll()
-		if greet(); err == nil {
-			err = m.settle(m.life)
-		}
-		pause := pollEvery
-		if err == nil && m.inbox.deaf() {
-			pause = deafPollEvery
-		}
-		select {
-		case <-time.After(pause):
-		case <-m.audience.pollNow:
-		case <-m.life.Done():
-		}
-	}
-	if err := m.settle(context.Background()); err != nil {
-		m.log().Warn("rediscollapse: closed before the other processes could be told what this one forgot", "error", err)
-	}
-}
+func (d *deadline) set(t time.Time) { d.at.Store(&t) }
+func (d *deadline) expire()         { d.at.Store(nil) }
 
-// poll passes on a page of what has not been heard, and hurries the next poll if there is more.
-func (m *member) poll() error {
-	a, from := &m.audience, m.heard()
-	r, err := m.awaitLedger(m.life, m.startLedger(m.life, "poll", from, nil))
-	if err != nil {
-		return err
-	}
-	if !r.identified {
-		m.warnOfINFO.Do(func() {
-			m.log().Warn("rediscollapse: the server refuses INFO, so a quick failover could bring forgotten results back",
-				"fix", "allow the command INFO")
-		})
-	}
-	a.order.Lock()
-	defer a.order.Unlock()
-	for i, value := range r.values {
-		if item, _ := value.(string); !m.hear(position{from.epoch, from.count + 1 + int64(i)}, item) {
-			break
-		}
-	}
-	switch heard := m.heard(); {
-	case heard.epoch == r.head.epoch && heard.count >= r.head.count:
-	case heard.epoch == r.head.epoch && heard.count > from.count:
-		a.hurry()
-		return nil
-	default: // the log does not lead from here to there
-		m.advance(r.head, []uint64{everything})
-	}
-	a.currentUntil.Store(int64(r.left.Sub(a.began) + maxUnheard))
-	return nil
-}
-
-// onMessage takes a position and the item there. It leaves all that is unusual to a poll.
-func (m *member) onMessage(message string) {
-	m.audience.order.Lock()
-	defer m.audience.order.Unlock()
-	if p, item, ok := cutPosition(message); !ok || !m.hear(p, item) {
-		m.audience.hurry()
-	}
-}
-
-// hear passes on the item at p, unless that has been done. It reports false if the item is not the next or does not open.
-func (m *member) hear(p position, item string) bool {
-	heard := m.heard()
-	if p.epoch == heard.epoch && p.count <= heard.count {
-		return true
-	}
-	if p != (position{heard.epoch, heard.count + 1}) {
-		return false
-	}
-	from, names, ok := m.keys.openItem([]byte(item))
-	if !ok {
-		return false
-	}
-	if from == m.origin {
-		names = nil
-	}
-	m.advance(p, names)
-	return true
-}
-
-func (m *member) advance(to position, names []uint64) {
-	if len(names) > 0 {
-		m.audience.pass(names, nil)
-	}
-	m.marks.Lock()
-	defer m.marks.Unlock()
-	m.marks.heard = to
+func (d *deadline) isAfter(t time.Time) bool {
+	at := d.at.Load()
+	return at != nil && at.After(t)
 }

@@ -17,6 +17,8 @@ func TestPausedOwnerChangesNothing(t *testing.T) {
 			owner := s.workers[0].cmd.Process
 			owning, waiting := s.gather(query)
 			check(t, owner.Signal(syscall.SIGSTOP))
+			_, err := syscall.Wait4(owner.Pid, nil, syscall.WUNTRACED, nil) // on a busy machine it runs on for a while
+			check(t, err)
 			if when == "after it" {
 				s.open()
 				wantAnswer(t, "2", waiting...)

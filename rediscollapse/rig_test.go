@@ -162,10 +162,15 @@ func (r *rig) fleet(s setup) sqlcollapse.Fleet {
 
 func (r *rig) node(s setup) *node {
 	r.t.Helper()
+	return r.nodeOf(r.fleet(s), s)
+}
+
+func (r *rig) nodeOf(fleet sqlcollapse.Fleet, s setup) *node {
+	r.t.Helper()
 	if s.handle == nil {
 		s.handle = r.handle
 	}
-	n := &node{t: r.t, fleet: r.fleet(s)}
+	n := &node{t: r.t, fleet: fleet}
 	s.db.Fleet, s.db.Mode, s.db.Pool.MaxOpen = n.fleet, sqlcollapse.ModeAll, 10
 	s.db.MaxFlightAge = cmp.Or(s.db.MaxFlightAge, never)
 	s.db.OnQuery = func(_ context.Context, e sqlcollapse.Event) {

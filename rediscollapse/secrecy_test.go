@@ -18,6 +18,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
 // A recordedConn copies what a client sends.
@@ -131,7 +132,10 @@ func TestBadEntryIsAMiss(t *testing.T) {
 			"junk":         []byte("junk"),
 		}
 		_, entries["another key's"] = entryOf(Config{}, 2)
-		_, entries["another secret's"] = entryOf(Config{Secret: bytes.ToUpper(secret)}, 1)
+		// On this server, a fleet with another secret would stop all caching.
+		elsewhere := newRig(t, testserver.Redis(t))
+		elsewhere.node(setup{fleet: Config{Secret: bytes.ToUpper(secret)}}).keep(1)
+		_, entries["another secret's"] = elsewhere.onlyResult()
 		_, entries["another namespace's"] = entryOf(Config{Namespace: "other"}, 1)
 
 		check(t, r.admin.Set(ctx, key, good, never).Err())
@@ -233,7 +237,7 @@ func TestEveryKeyExpires(t *testing.T) {
 
 		for key, end := range []func(*lease){
 			(*lease).Decline,
-			func(l *lease) { l.release("void", voidFor) },
+			func(l *lease) { l.release("cancel", cancelFor) },
 		} {
 			answer, err := a.fleet.Join(ctx, sqlcollapse.FleetCall{Key: [32]byte{byte(key)}})
 			check(t, err)
@@ -242,7 +246,7 @@ func TestEveryKeyExpires(t *testing.T) {
 		}
 		a.ForgetAll()
 		inspect()
-		if fmt.Sprint(seen) != "map[clock:true head:true leases:true log:true name:true result:true void:true waiters:true]" {
+		if fmt.Sprint(seen) != "map[clock:true head:true leases:true log:true name:true polls:true presence:true result:true void:true waiters:true]" {
 			t.Errorf("saw only %v", seen)
 		}
 	})

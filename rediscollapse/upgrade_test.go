@@ -12,7 +12,7 @@ import (
 )
 
 // A firstRelease is a client hook that sends the first release's scripts, with its tokens, arguments and entries. It
-// keeps the ledger from the server.
+// keeps the eviction log from the server.
 type firstRelease struct {
 	tap
 	scripts map[string]string // by the hash of today's
@@ -27,12 +27,16 @@ func (h *firstRelease) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		args := cmd.Args()
 		hash := args[1].(string)
 		argv := args[3+args[2].(int):]
-		if hash == ledgerScript.Hash() {
+		if hash == presenceScript.Hash() {
+			cmd.(*redis.Cmd).SetVal([]any{"0", int64(0), int64(0), int64(0)})
+			return nil
+		}
+		if hash == evictionsScript.Hash() {
 			cmd.(*redis.Cmd).SetVal([]any{strings.Repeat("0", positionSize), int64(0), int64(0), int64(1), []any{int64(0), int64(0)}})
 			return nil
 		}
 		if hash == finishScript.Hash() && argv[2] == "publish" {
-			argv[5] = h.toVersion1(name(argv[1].(string)), argv[5].([]byte))
+			argv[5] = h.toVersion1(keyID(argv[1].(string)), argv[5].([]byte))
 		}
 		args[0], args[1] = "eval", h.scripts[hash]
 		argv[0], _, _ = strings.Cut(argv[0].(string), "@")
@@ -48,7 +52,7 @@ func (h *firstRelease) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	}
 }
 
-func (h *firstRelease) toVersion1(n name, entry []byte) []byte {
+func (h *firstRelease) toVersion1(n keyID, entry []byte) []byte {
 	old := append([]byte("1"), entry[1:headerSize]...)
 	_, result, _ := h.keys.open(n, entry)
 	aead, bound := h.keys.cipher(n, old)
@@ -67,7 +71,9 @@ func (r *rig) oldNode() *node {
 	}
 	client := connect(r.t, r.server.Addr)
 	client.AddHook(hook)
-	return r.node(setup{client: client})
+	f := r.fleet(setup{client: client})
+	f.(*fleet).keys.namespaceID = "0" // no earlier release subscribes to the namespace's channel
+	return r.nodeOf(f, setup{})
 }
 
 func wantNoFleetErrors(t *testing.T, nodes ...*node) {

@@ -37,21 +37,21 @@ func newWorld(t testing.TB, group []*testserver.RedisServer) *world {
 	return &world{rig: r, group: group, namespace: t.Name()}
 }
 
-// ledgerKeys returns the head, the log and the keys of names.
-func (w *world) ledgerKeys(names ...uint64) []string {
+// logKeys returns the head, the log and the keys of names.
+func (w *world) logKeys(names ...uint64) []string {
 	k, err := deriveKeys(secret, w.namespace)
 	check(w.t, err)
-	return k.ledgerKeys(names)
+	return k.logKeys(names)
 }
 
-// ledgerServer returns the server that has the ledger, and a client for it.
-func (w *world) ledgerServer() (*testserver.RedisServer, redis.UniversalClient) {
+// logServer returns the server that has the eviction log, and a client for it.
+func (w *world) logServer() (*testserver.RedisServer, redis.UniversalClient) {
 	for i, s := range w.servers {
-		if len(s.Keys(w.t.Context(), w.ledgerKeys()[0]).Val()) > 0 {
+		if len(s.Keys(w.t.Context(), w.logKeys()[0]).Val()) > 0 {
 			return w.group[i], s
 		}
 	}
-	w.t.Fatal("no server has the ledger")
+	w.t.Fatal("no server has the eviction log")
 	return nil, nil
 }
 
@@ -72,6 +72,13 @@ type instance struct {
 // instance starts one with the given Timeout, and waits until it is in touch.
 func (w *world) instance(timeout time.Duration, login ...string) *instance {
 	w.t.Helper()
+	in := w.instanceThatMayBeBehind(timeout, login...)
+	in.awaitCurrent(true)
+	return in
+}
+
+func (w *world) instanceThatMayBeBehind(timeout time.Duration, login ...string) *instance {
+	w.t.Helper()
 	in := &instance{links: &links{moved: &w.moved}}
 	options := &redis.UniversalOptions{Addrs: testserver.Addrs(w.group), Dialer: in.dial}
 	if login != nil {
@@ -82,7 +89,6 @@ func (w *world) instance(timeout time.Duration, login ...string) *instance {
 	client.AddHook(&in.commands)
 	in.node = w.node(setup{client: client, fleet: Config{Namespace: w.namespace, Timeout: timeout}})
 	w.t.Cleanup(in.cut) // closing waits for a silent link
-	in.awaitCurrent(true)
 	return in
 }
 
@@ -98,10 +104,10 @@ func (n *node) awaitCurrent(want bool) {
 func (n *node) awaitHeard(teller *node) {
 	n.t.Helper()
 	m := teller.member()
-	m.marks.Lock()
-	told := m.marks.told
-	m.marks.Unlock()
-	eventually(n.t, "the forget is heard", func() bool { return n.member().heard().count >= told.count })
+	m.progress.Lock()
+	told := m.progress.sent
+	m.progress.Unlock()
+	eventually(n.t, "the forget is heard", func() bool { return n.member().received().count >= told.count })
 	n.awaitCurrent(true)
 }
 
@@ -204,7 +210,7 @@ func (c *link) Read(p []byte) (int, error) {
 	}
 }
 
-// A counter is a client hook that counts the scripts other than polls, which go by the clock.
+// A counter is a client hook that counts the scripts other than polls and looks for rivals, which go by the clock.
 type counter struct {
 	tap
 	atomic.Int64
@@ -212,7 +218,7 @@ type counter struct {
 
 func (c *counter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if args := cmd.Args(); cmd.Name() == "evalsha" && (args[1] != ledgerScript.Hash() || args[4+args[2].(int)] != "poll") {
+		if args := cmd.Args(); cmd.Name() == "evalsha" && args[1] != presenceScript.Hash() && (args[1] != evictionsScript.Hash() || args[4+args[2].(int)] != "poll") {
 			c.Add(1)
 		}
 		return next(ctx, cmd)

@@ -1,6 +1,6 @@
 -- Answers a call with a result, a lease, a lease to wait for, or the advice to run alone. A call asks again
--- whenever it is woken, with the time and the bound that its first question got.
-local channel, unwanted = ARGV[2], ARGV[3]
+-- whenever it is woken, with the time and the bound that its first request got.
+local channel, rejectedHeader = ARGV[2], ARGV[3]
 local leaseTime, maxAge, maxFlightAge = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local first = ARGV[7] == '0'
 local asked = first and now or tonumber(ARGV[7])
@@ -8,15 +8,15 @@ local after = tonumber(ARGV[8])
 local askedByCaller = tonumber(ARGV[9]) -- on the caller's own clock
 local testChannel = ARGV[14] == '1'
 
--- since makes a test of whether a lease was granted after some moment. Any one clock may have been set back, so
+-- grantedWithin makes a test of whether a lease was granted after some moment. Any one clock may have been set back, so
 -- this server's, the processes' own, and the highest time that this server may have shown by then must agree.
-local function since(ago, highest)
+local function grantedWithin(ago, highest)
   return function(lease)
     return lease.granted > asked - ago and lease.clock > askedByCaller - ago and lease.granted > tonumber(highest)
   end
 end
-local fresh = since(ARGV[10], ARGV[11])
-local blocks = since(ARGV[12], ARGV[13]) -- a lease that is not fresh is then waited out
+local fresh = grantedWithin(ARGV[10], ARGV[11])
+local worthWaitingOut = grantedWithin(ARGV[12], ARGV[13]) -- applies to a lease that is not fresh
 
 -- loadResult returns what is known of the stored result, or nil.
 local function loadResult()
@@ -65,14 +65,14 @@ local function reply(verdict, lease, entry, refused)
   return {verdict, now, after, lease.granted or 0, lease.expires or 0, entry or '', lease.clock or 0, refused and 1 or 0}
 end
 
-if records[token] then -- the client has sent this question twice
+if records[token] then -- the client has sent this request twice
   return reply('lease', records[token])
 end
-if now < asked or redis.call('EXISTS', voidKey) == 1 then
+if now < asked or redis.call('EXISTS', cancelledKey) == 1 then
   return reply('alone')
 end
 
-if result and result.header ~= unwanted then
+if result and result.header ~= rejectedHeader then
   if not first and result.granted > after or fresh(result) and now - result.arrived < maxAge then
     return reply('result', result, redis.call('GET', resultKey))
   end
@@ -88,7 +88,7 @@ for _, lease in ipairs(live) do
   if lease.granted > after then
     awaited = lease
     break
-  elseif blocks(lease) and not lease.overdue then
+  elseif worthWaitingOut(lease) and not lease.overdue then
     awaited = lease
   end
 end

@@ -1,5 +1,5 @@
 -- The start of every script. Times are in microseconds, on this server's clock.
-local leasesKey, waitersKey, resultKey, voidKey, clockKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local leasesKey, waitersKey, resultKey, cancelledKey, clockKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local token = ARGV[1]
 
 local clock = redis.call('TIME')
@@ -7,6 +7,17 @@ local now = clock[1] * 1000000 + clock[2]
 
 local function millis(micros)
   return string.format('%.0f', math.ceil(micros / 1000))
+end
+
+-- text returns a key's value, or nothing if it is missing or of another type.
+local function text(key)
+  local value = redis.pcall('GET', key)
+  return type(value) == 'string' and value or ''
+end
+
+-- randomID returns 16 hexadecimal digits.
+local function randomID()
+  return string.sub(redis.sha1hex(token .. clock[1] .. clock[2]), 1, 16)
 end
 
 -- A token ends in the time on its process's own clock when it asked. Those of the first release give 0.

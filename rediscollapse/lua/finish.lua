@@ -1,10 +1,10 @@
 -- Ends a lease and wakes the processes that wait. It returns 1 if it needs the result that was offered.
-local name, how, entry = ARGV[2], ARGV[3], ARGV[6]
+local queryID, how, entry = ARGV[2], ARGV[3], ARGV[6]
 local linger = tonumber(ARGV[4])  -- how long a waiter may take to ask again
 local keepFor = tonumber(ARGV[5]) -- how long the outcome is of use to later calls
 
-if how == 'void' then -- the question that asks for this lease, or a retry of it, may still be on its way
-  redis.pcall('SET', voidKey, '', 'PX', millis(keepFor))
+if how == 'cancel' then -- the request that asks for this lease, or a retry of it, may still be on its way
+  redis.pcall('SET', cancelledKey, '', 'PX', millis(keepFor))
 end
 
 local live, records = load()
@@ -27,7 +27,7 @@ if how == 'publish' and (#waiters > 0 or keepFor > 0) then
     how, outcome = 'fail', stored
   else
     redis.call('SET', clockKey, string.sub(entry, 1, 36) .. clockOf(token), 'PX', millis(lasts))
-    -- Their waiters take this result, and theirs must not replace it.
+    -- End the older leases: their waiters take this result, and an older result must not replace it.
     for _, lease in ipairs(live) do
       if lease.granted < mine.granted then
         redis.call('HDEL', leasesKey, lease.field)
@@ -46,6 +46,6 @@ end
 
 redis.call('DEL', waitersKey)
 for _, channel in ipairs(waiters) do
-  redis.pcall('PUBLISH', channel, name) -- where that is refused, the waiters poll
+  redis.pcall('PUBLISH', channel, queryID) -- where that is refused, the waiters poll
 end
 return outcome

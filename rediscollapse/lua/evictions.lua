@@ -1,21 +1,19 @@
--- The ledger of what was forgotten. Its three operations share a script, so that polling keeps that loaded for writes.
+-- The log of what was forgotten. Its three operations share a script, so that polling keeps that loaded for writes.
 --
 -- A position is an epoch of 16 characters and a count of 16 digits. Each forget adds one to the count, and a new epoch
 -- begins whenever a forget may have been lost.
-local headKey, logKey = KEYS[1], KEYS[2] -- the keys of names follow
-local operation, heard, told = ARGV[2], ARGV[3], ARGV[4]
+local headKey, logKey = KEYS[1], KEYS[2] -- the keys of names follow, or a poll's own key
+local operation, received, sent = ARGV[2], ARGV[3], ARGV[4]
 
 local IDLE = 600e6          -- how long the head and the log outlast their last use
 local LOG_BYTES = 12 * 2^20 -- enough for a million names at once
 local OVERHEAD = 16         -- of an item in the log
 local PAGE = 128            -- items in one reply
+local OUTAGE = 0.75e6       -- without a poll; after less, unsent evictions still arrive within their second
+local LATE = 0.4e6          -- a poll that took so long shows that a process was running, and could not get through
+local CATCH_UP = 1.5e6      -- after an outage, for each process to reconnect; go-redis may redial only once a second
 
-local function text(key)
-  local value = redis.pcall('GET', key)
-  return type(value) == 'string' and value or ''
-end
-
-local epoch, count, bytes, born, used, lastServer = string.match(text(headKey), '^(%x+) (%d+) (%d+) (%d+) (%d+) (%x*)$')
+local epoch, count, bytes, epochBegan, usedAt, lastServer = string.match(text(headKey), '^(%x+) (%d+) (%d+) (%d+) (%d+) (%x*)$')
 count, bytes = tonumber(count or 0), tonumber(bytes or 0)
 
 -- countOf returns the count of a position in this epoch, or nil.
@@ -27,7 +25,7 @@ local function positionAt(n)
 end
 
 local lasts = math.max(IDLE, redis.call('PTTL', headKey) * 1000)
-if operation ~= 'vouch' then
+if operation ~= 'check' then
   redis.call('PEXPIRE', headKey, millis(lasts)) -- a full server lets a script write on after this
 end
 
@@ -35,18 +33,20 @@ end
 -- second in which nobody polled, or a process that has seen a higher count.
 local info = redis.pcall('INFO', 'replication')
 local server = type(info) == 'string' and string.match(info, 'master_replid:(%x+)')
-if not epoch or server and server ~= lastServer or not server and math.abs(now - used) > 1e6 or
-    math.max(countOf(heard) or 0, countOf(told) or 0) > count then
-  count = (epoch or heard ~= '') and 1 or 0 -- zero says that nothing is known ever to have been forgotten
-  epoch, bytes, born = string.sub(redis.sha1hex(token .. clock[1] .. clock[2]), 1, 16), 0, now
+if not epoch or server and server ~= lastServer or not server and math.abs(now - usedAt) > 1e6 or
+    math.max(countOf(received) or 0, countOf(sent) or 0) > count then
+  count = (epoch or received ~= '') and 1 or 0 -- zero says that nothing is known ever to have been forgotten
+  epoch = randomID()
+  epochBegan = now
+  bytes = 0
   redis.call('DEL', logKey)
 end
 
 local operations = {}
 
 -- A name's key holds the position since which it has not been forgotten, and the time if it was forgotten there.
--- Nothing is known of a name without a key, so losing one is safe. vouch returns the highest count and the last time.
-function operations.vouch(keepFor)
+-- Nothing is known of a name without a key, so losing one is safe. check returns the highest count and the last time.
+function operations.check(keepFor)
   local since, forgotten = 0, 0
   lasts = math.max(lasts, keepFor)
   for i = 3, #KEYS do
@@ -80,16 +80,37 @@ function operations.forget(item, channel)
   return {}
 end
 
--- poll returns the items that follow heard, or none if the log does not reach back so far.
-function operations.poll()
-  local behind = count - (countOf(heard) or count)
+-- isCatchingUp notes a poll, and reports whether an outage has just ended. Other processes may then have evictions that
+-- they could not send. A new epoch needs no such wait, because it evicts everything.
+local function isCatchingUp(tryingSince)
+  local pollsKey = KEYS[3]
+  local lastEpoch, polledAt, resumedAt, wasOutage = string.match(text(pollsKey), '^(%x+) (%d+) (%d+) ([01])$')
+  if lastEpoch ~= epoch then
+    resumedAt, wasOutage = 0, 0
+  elseif now - polledAt > OUTAGE then
+    resumedAt, wasOutage = now, 0 -- so far it may only be that no process was running
+  end
+  if tryingSince > 0 and now - tryingSince > LATE then
+    wasOutage = 1
+  end
+  redis.call('SET', pollsKey, string.format('%s %.0f %.0f %d', epoch, now, resumedAt, wasOutage), 'PX', millis(lasts))
+  return tonumber(wasOutage) == 1 and math.abs(now - resumedAt) < CATCH_UP
+end
+
+-- nextItems returns the items that follow received, or none if the log does not reach back so far.
+local function nextItems()
+  local behind = count - (countOf(received) or count)
   if behind == 0 or behind > redis.call('LLEN', logKey) then
     return {}
   end
   return redis.call('LRANGE', logKey, -behind, math.min(PAGE - behind, 0) - 1)
 end
 
+function operations.poll(tryingSince)
+  return {nextItems(), isCatchingUp(tonumber(tryingSince)) and 1 or 0}
+end
+
 local values = operations[operation](ARGV[5], ARGV[6])
-local head = string.format('%s %.0f %.0f %.0f %.0f %s', epoch, count, bytes, born, now, server or lastServer or '')
+local head = string.format('%s %.0f %.0f %.0f %.0f %s', epoch, count, bytes, epochBegan, now, server or lastServer or '')
 redis.call('SET', headKey, head, 'PX', millis(lasts))
-return {positionAt(count), now, tonumber(born), server and 1 or 0, values}
+return {positionAt(count), now, tonumber(epochBegan), server and 1 or 0, values}

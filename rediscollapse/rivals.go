@@ -1,0 +1,122 @@
+package rediscollapse
+
+import (
+	"crypto/rand"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A rival is a process that has this one's namespace, but another secret or another Redis database. Its writes go to
+// the same SQL database and its evictions to another log, so no cached result can be trusted while it runs.
+//
+// lua/presence.lua finds a rival with another secret through a key that is named by the namespace alone. Redis
+// databases share no keys, but they do share channels. So that script also publishes a random id of its database,
+// and a process that receives another database's id reports it to its own.
+
+// A rivalWatch is what a member knows of rivals.
+type rivalWatch struct {
+	noneUntil deadline
+	present   atomic.Bool
+
+	mu           sync.Mutex
+	database     string    // the id of this process's Redis database; empty until the first reply
+	other        string    // another id that was received lately, or empty
+	otherHeardAt time.Time // when that was
+
+	// Only the watching goroutine uses these.
+	lastSeen   serverTime // when the server last knew of a rival
+	evictedFor serverTime // the lastSeen after which this process has evicted everything
+}
+
+// onDatabaseID takes a message from the namespace's channel.
+func (w *rivalWatch) onDatabaseID(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if id != w.database {
+		w.other = id
+		w.otherHeardAt = time.Now()
+	} else if time.Since(w.otherHeardAt) > maxUnheard {
+		// Silence alone would not show that the rival has gone, since the subscription may be broken.
+		w.other = ""
+	}
+}
+
+func (w *rivalWatch) databaseIDs() (own, other string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.database, w.other
+}
+
+func (w *rivalWatch) setDatabaseID(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.database = id
+	if w.other == id { // the id is new after a flush, and its message came before this reply
+		w.other = ""
+	}
+}
+
+// watchForRivals announces this process and looks for rivals, until the member ends.
+func (m *member) watchForRivals(afterFirst func()) {
+	m.lookForRivals()
+	afterFirst()
+	for sleep(m.life, pollEvery) {
+		m.lookForRivals()
+	}
+}
+
+// lookForRivals ignores a failure: noneUntil then passes, and no cached result is used.
+func (m *member) lookForRivals() {
+	w := &m.rivals
+	ownID, otherID := w.databaseIDs()
+	isFirst := ownID == ""
+	args := []any{rand.Text(), string(m.keys.logID), m.keys.presenceChannel(), otherID, isFirst, int64(w.evictedFor)}
+	c := m.start(m.life, presenceScript, m.keys.namespaceID, m.keys.presenceKeys(), args)
+	if m.wait(m.life, c, nil) != nil {
+		return
+	}
+	values, err := valuesOf(c, 4)
+	if err != nil {
+		return
+	}
+	w.setDatabaseID(values.text(0))
+	lastSeen := values.time(1)
+	present := values.flag(2)
+	mustEvict := values.flag(3)
+
+	seenSinceLastLook := lastSeen != w.lastSeen && !isFirst
+	w.lastSeen = lastSeen
+	if present {
+		m.noteRival()
+		return
+	}
+	wasPresent := w.present.Load()
+	if wasPresent || seenSinceLastLook {
+		m.listeners.forget([]uint64{everything}, nil)
+	}
+	if mustEvict {
+		if m.send(m.life, []uint64{everything}) != nil {
+			return
+		}
+		w.evictedFor = lastSeen
+	}
+	if wasPresent {
+		w.present.Store(false)
+		m.log().Info("rediscollapse: the instances with another secret or Redis database have gone, so results are cached again")
+	}
+	w.noneUntil.set(c.sentAt.Add(maxUnheard))
+}
+
+func (m *member) noteRival() {
+	m.rivals.noneUntil.expire()
+	if m.rivals.present.Swap(true) {
+		return
+	}
+	m.log().Warn("rediscollapse: another instance has this namespace but another secret or Redis database, so no cached result is used until it has gone",
+		"fix", "finish the rollout, or give every instance the same Config.Secret and Redis database number")
+	// This process may end before the rival does, and must leave no result behind in Redis.
+	m.listeners.forget([]uint64{everything}, nil)
+	m.unsent.add(everything)
+	m.poller.pollSoon()
+}
