@@ -10,6 +10,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/stmtcache"
+	"github.com/sqlcollapse/sqlcollapse/internal/waitqueue"
 )
 
 // A policy is what the two kinds of pool do differently: which connections they keep, and for whom.
@@ -62,7 +63,7 @@ type base struct {
 	places   int // that are taken
 	open     int // connections, other than those being closed
 	stateful int // open connections that hold something which a new one would lack
-	queue    queue
+	queue    waitqueue.Queue[waitingRequest]
 	closed   bool
 	stats    sql.DBStats // the counters only
 }
@@ -72,6 +73,16 @@ type place struct {
 	idle    *Conn // to be checked and used
 	surplus *Conn // another caller's, to be closed before a dial
 }
+
+// A waitingRequest is a Request that found no place free.
+type waitingRequest struct {
+	caller Caller
+	shared bool
+	done   chan struct{} // closed when it has its lease, or the pool closes
+	lease  Lease
+}
+
+type waiter = waitqueue.Waiter[waitingRequest]
 
 func (p *base) init(policy policy, connector driver.Connector, cfg Config, limit int) {
 	p.policy = policy
@@ -85,6 +96,7 @@ func (p *base) Reserve(ctx context.Context, req Request) (Lease, error) {
 	if err := ctx.Err(); err != nil {
 		return Lease{}, err
 	}
+	deadline, _ := ctx.Deadline()
 	p.mu.Lock()
 	if p.places >= p.limit {
 		p.policy.raiseLimitLocked()
@@ -101,7 +113,7 @@ func (p *base) Reserve(ctx context.Context, req Request) (Lease, error) {
 		p.mu.Unlock()
 		return Lease{}, ErrNoneFree
 	}
-	w := p.queue.add(req)
+	w := p.queue.Add(waitingRequest{caller: req.Caller, shared: req.Shared, done: make(chan struct{})}, req.Since, deadline)
 	p.stats.WaitCount++
 	p.mu.Unlock()
 	return p.wait(ctx, w)
@@ -109,23 +121,23 @@ func (p *base) Reserve(ctx context.Context, req Request) (Lease, error) {
 
 func (p *base) wait(ctx context.Context, w *waiter) (Lease, error) {
 	select {
-	case <-w.done:
+	case <-w.Value.done:
 	case <-ctx.Done():
 	}
-	waited := time.Since(w.arrived)
+	waited := time.Since(w.Arrived)
 	p.mu.Lock()
 	p.stats.WaitDuration += waited
-	p.queue.remove(w)
+	p.queue.Remove(w)
 	p.mu.Unlock()
 
 	if err := ctx.Err(); err != nil {
-		w.lease.Release()
+		w.Value.lease.Release()
 		return Lease{}, err
 	}
-	if !w.lease.Held() {
+	if !w.Value.lease.Held() {
 		return Lease{}, errClosed
 	}
-	return w.lease, nil
+	return w.Value.lease, nil
 }
 
 // leaseLocked takes a place that is free.
@@ -141,11 +153,11 @@ func (p *base) leaseLocked(caller Caller, shared bool) Lease {
 
 // grantLocked gives the free places to the requests that wait.
 func (p *base) grantLocked() {
-	for p.queue.len() > 0 && p.places < p.limit {
-		w := p.queue.first()
-		p.queue.remove(w)
-		w.lease = p.leaseLocked(w.caller, w.shared)
-		close(w.done)
+	for p.queue.Len() > 0 && p.places < p.limit {
+		w := p.queue.Next()
+		w.Value.lease = p.leaseLocked(w.Value.caller, w.Value.shared)
+		w.Value.lease.waiter = w
+		close(w.Value.done)
 	}
 }
 
@@ -162,7 +174,7 @@ func (p *base) freePlaceLocked() {
 
 // keepsIdleLocked reports whether the pool keeps any idle connections. After Close it does only for waiting flights.
 func (p *base) keepsIdleLocked() bool {
-	return !p.cfg.NoIdle && (!p.closed || p.queue.len() > 0)
+	return !p.cfg.NoIdle && (!p.closed || p.queue.Len() > 0)
 }
 
 // withdrawLocked removes the idle connections that match, and gives each a place, for put or destroy to free.
@@ -190,10 +202,10 @@ func (p *base) destroyOne(c *Conn) error {
 // closeLocked fails the waiting requests that are not for flights, and returns the idle connections, for destroy.
 func (p *base) closeLocked() []*Conn {
 	p.closed = true
-	for _, w := range p.queue.all() {
-		if !w.shared {
-			p.queue.remove(w)
-			close(w.done)
+	for _, w := range p.queue.All() {
+		if !w.Value.shared {
+			p.queue.Remove(w)
+			close(w.Value.done)
 		}
 	}
 	return p.withdrawLocked(func(*Conn) bool { return true })

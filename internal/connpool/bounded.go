@@ -136,7 +136,7 @@ func (p *bounded) keep(c *Conn) bool {
 	case p.outlived(c):
 		p.stats.MaxLifetimeClosed++
 		return false
-	case p.queue.len() == 0 && len(p.idle) >= p.cfg.MaxIdle:
+	case p.queue.Len() == 0 && len(p.idle) >= p.cfg.MaxIdle:
 		p.stats.MaxIdleClosed++
 		return false
 	}

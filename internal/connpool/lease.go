@@ -19,6 +19,7 @@ type Lease struct {
 	caller     Caller
 	shared     bool
 	failures   uint8
+	waiter     *waiter     // nil unless it had to wait
 	revocation *revocation // see RevokeIfHung
 }
 
@@ -79,6 +80,9 @@ func (l *Lease) DiscardAfterPanic() {
 
 // end leaves l not held. It reports whether its place is still to be freed, which it is unless it was revoked.
 func (l *Lease) end() (hasPlace bool) {
+	if l.waiter != nil {
+		l.pool.queue.Finished(l.waiter)
+	}
 	r := l.revocation
 	*l = Lease{}
 	if r == nil {
