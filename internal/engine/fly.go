@@ -111,7 +111,7 @@ func (c *call[R]) deliver(ctx context.Context, a *flight.Answer[product[R]]) (ro
 // failed returns err, or a kept result in its place if the database is unavailable and the call accepts one.
 func (c *call[R]) failed(ctx context.Context, err error, noConn bool) (rows R, _ error) {
 	c.event.Err = err
-	if noConn || err == ErrTimeout || err == ErrOverloaded || outage.Is(err) {
+	if err == ErrTimeout || err == ErrOverloaded || outage.Is(err) || noConn && outage.WhileConnecting(err) {
 		if rows, ok := c.fallBack(ctx); ok {
 			return rows, nil
 		}

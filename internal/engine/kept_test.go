@@ -86,16 +86,18 @@ func fallingBack() context.Context { return allow(sc.MaxAge(sec), sc.StaleIfErro
 
 func TestStaleIfErrorHidesOnlyOutages(t *testing.T) {
 	unreachable := &net.OpError{Op: "read", Err: errors.New("connection reset")}
-	refuseDials := func(r *rig) {
-		r.fake.OnReset = func(context.Context, *fakedb.Conn) error { return driver.ErrBadConn }
-		r.fake.OnConnect = func(context.Context, *fakedb.Conn) error { return pgError("28P01") }
+	failDials := func(err error) func(*rig) {
+		return func(r *rig) {
+			r.fake.OnReset = func(context.Context, *fakedb.Conn) error { return driver.ErrBadConn }
+			r.fake.OnConnect = func(context.Context, *fakedb.Conn) error { return err }
+		}
 	}
 	serving := func(s server) func(*rig) { return func(r *rig) { r.serve(s) } }
 	for name, c := range map[string]struct {
 		spoil  func(*rig)
 		hidden bool
 	}{
-		"no connection":    {refuseDials, true},
+		"no connection":    {failDials(unreachable), true},
 		"ErrBadConn":       {serving(failing(driver.ErrBadConn)), true},
 		"net.Error":        {serving(failing(fmt.Errorf("query: %w", unreachable))), true},
 		"ErrUnexpectedEOF": {serving(failing(io.ErrUnexpectedEOF)), true},
@@ -107,6 +109,8 @@ func TestStaleIfErrorHidesOnlyOutages(t *testing.T) {
 		"ErrOverloaded":    {func(r *rig) { r.read(allow()) }, true},
 
 		"permission denied": {serving(failing(denied)), false},
+		"wrong password":    {failDials(pgError("28P01")), false},
+		"a hook's refusal":  {failDials(errors.New("the tenant is suspended")), false},
 		"missing table":     {serving(failing(pgError("42P01"))), false},
 		"any other error":   {serving(failing(errors.New("no"))), false},
 		"panic":             {serving(func(context.Context, int64) (*fakedb.Result, error) { panic("no") }), false},

@@ -24,8 +24,23 @@ func SQLState(err error) string {
 	return state
 }
 
+// routine returns the function of PostgreSQL's source that raised err. It is "" in a pooler's own errors.
+func routine(err error) string {
+	name, _ := find(err, func(err error) (string, bool) {
+		if fields, ok := err.(interface{ Field(byte) string }); ok { // bun's pgdriver
+			return fields.Field('R'), true
+		}
+		f := field(err, "Routine") // pgx and lib/pq
+		if f.Kind() != reflect.String {
+			return "", false
+		}
+		return f.String(), true
+	})
+	return name
+}
+
 func mysqlNumber(err error) (int64, bool) {
-	if f := field(err, "Number"); f.CanUint() && structOf(err).Type().Name() == "MySQLError" {
+	if f := field(err, "Number"); f.CanUint() && typeName(err) == "MySQLError" {
 		return int64(f.Uint()), true
 	}
 	return 0, false
@@ -33,16 +48,33 @@ func mysqlNumber(err error) (int64, bool) {
 
 // sqliteCode goes by the package's name as well, since many errors have a Code that means something else.
 func sqliteCode(err error) (int64, bool) {
-	if s := structOf(err); !s.IsValid() || !strings.Contains(s.Type().PkgPath(), "sqlite") {
+	v := reflect.Indirect(reflect.ValueOf(err))
+	if !v.IsValid() || !strings.Contains(v.Type().PkgPath(), "sqlite") {
 		return 0, false
 	}
-	if coded, ok := err.(interface{ Code() int }); ok { // modernc
-		return int64(coded.Code()), true
-	}
-	if f := field(err, "Code"); f.CanInt() { // mattn
-		return f.Int(), true
+	// mattn has the field Code, modernc and ncruces have code, and ncruces also uses a bare number as an error.
+	for _, code := range []reflect.Value{field(err, "Code"), field(err, "code"), v} {
+		switch {
+		case code.CanInt():
+			return code.Int(), true
+		case code.CanUint():
+			return int64(code.Uint()), true
+		}
 	}
 	return 0, false
+}
+
+func isSQLiteError(err error) bool {
+	_, ok := sqliteCode(err)
+	return ok
+}
+
+// typeName returns the name of the struct that err is or points to, or "".
+func typeName(err error) string {
+	if s := structOf(err); s.IsValid() {
+		return s.Type().Name()
+	}
+	return ""
 }
 
 // structOf returns the struct that err is or points to, or the zero Value.
@@ -61,6 +93,12 @@ func field(err error, name string) reflect.Value {
 		}
 	}
 	return reflect.Value{}
+}
+
+// has reports whether err, or an error that it wraps, matches.
+func has(err error, matches func(error) bool) bool {
+	_, found := find(err, func(err error) (struct{}, bool) { return struct{}{}, matches(err) })
+	return found
 }
 
 // find returns what read makes of the first error that it knows, in the order of errors.As.

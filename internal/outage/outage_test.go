@@ -76,3 +76,71 @@ func TestErrors(t *testing.T) {
 		t.Error("found something in nothing")
 	}
 }
+
+// A serverError has the fields of pgx's and lib/pq's errors.
+type serverError struct{ Code, Message, Routine string }
+
+func (e *serverError) Error() string    { return e.Message }
+func (e *serverError) SQLState() string { return e.Code }
+
+// A patientError has the methods of a net.Error, and nothing to do with the network.
+type patientError struct{}
+
+func (patientError) Error() string   { return "no such table" }
+func (patientError) Timeout() bool   { return false }
+func (patientError) Temporary() bool { return false }
+
+type ConnectError struct{ error }
+
+func (e *ConnectError) Unwrap() error { return e.error }
+
+func TestWhatAnErrorMeans(t *testing.T) {
+	type meaning struct{ outage, whileConnecting, mayYetCommit bool }
+	refusal := meaning{}
+	lost := meaning{true, true, true}
+	givenUp := meaning{outage: true, whileConnecting: true}
+	noServer := meaning{whileConnecting: true}
+	open := meaning{mayYetCommit: true}
+	for _, c := range []struct {
+		err  error
+		want meaning
+	}{
+		{io.ErrUnexpectedEOF, lost},
+		{context.DeadlineExceeded, lost},
+		{context.Canceled, open},
+		{driver.ErrSkip, refusal},
+		{patientError{}, refusal},
+		{errors.New("the tenant is suspended"), refusal},
+		{errors.New("cannot reach the server: dial tcp: no route to host"), noServer},
+		{&ConnectError{errors.New("read only connection")}, noServer},
+		{&ConnectError{&serverError{"28P01", "", "auth_failed"}}, refusal},
+		{&serverError{"3D000", "", "InitPostgres"}, refusal},
+		{&serverError{"55000", "", "CheckMyDatabase"}, noServer},
+		{&serverError{"57P01", "", "ProcessInterrupts"}, lost},
+		{&serverError{"57014", "", "ProcessInterrupts"}, givenUp},
+		{&serverError{"40001", "Konflikt", "ProcessInterrupts"}, givenUp},
+		{&serverError{"40001", "Konflikt", "ProcessRecoveryConflictInterrupt"}, givenUp},
+		{&serverError{"40P01", "Konflikt", "CheckRecoveryConflictDeadlock"}, givenUp},
+		{bunError{'C': "40001", 'R': "ProcessInterrupts"}, givenUp},
+		{&serverError{"40001", "", "ExecUpdate"}, refusal},
+		{&serverError{"40P01", "", "DeadLockReport"}, refusal},
+		{&serverError{"40003", "", ""}, open},
+		{&serverError{"08P01", "prepared statement \"a_timeout\" requires 1", "exec_bind_message"}, refusal},
+		{&serverError{"08P01", "database removed", ""}, lost},
+		{&serverError{"08P01", "what a later pooler may say", ""}, open},
+		{&serverError{"08P01", "server login has been failing, cached error: password authentication failed", ""}, open},
+		{&serverError{"XX000", "", ""}, open},
+		{&serverError{"XX000", "", "exec_stmt_raise"}, refusal},
+		{mysql(2013, "HY000"), lost},
+		{mysql(1927, "70100"), lost},
+		{mysql(1205, "HY000"), givenUp},
+		{mysql(1180, "HY000"), open},
+		{mysql(1045, "28000"), refusal},
+		{mysql(1062, "23000"), refusal},
+	} {
+		err := fmt.Errorf("wrapped: %w", c.err)
+		if got := (meaning{Is(err), WhileConnecting(err), MayYetCommit(err)}); got != c.want {
+			t.Errorf("%#v: got %+v, want %+v", c.err, got, c.want)
+		}
+	}
+}
