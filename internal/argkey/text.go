@@ -2,20 +2,28 @@ package argkey
 
 import (
 	"database/sql/driver"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"reflect"
 	"strconv"
 )
 
-// Text returns the usual text of an argument, whatever its Go type: 7, a
+// Text returns the text of an argument, whatever its Go type: 7, a
 // pointer to int64(7) and "7" all give "7". It reports false for NULL, and for
 // what can be written in several ways, such as a time, a fraction or a list.
 // The text may be the argument's own string.
 func Text(arg any) (string, bool) {
 	v, ok := resolve(reflect.ValueOf(arg))
+	if !ok || !v.IsValid() {
+		return "", false
+	}
+	return textOf(v)
+}
+
+// textOf is Text for a value that resolve has returned, other than NULL.
+func textOf(v reflect.Value) (string, bool) {
 	switch {
-	case !ok || !v.IsValid():
 	case v.Kind() == reflect.String:
 		return v.String(), true
 	case v.Kind() == reflect.Bool:
@@ -28,11 +36,17 @@ func Text(arg any) (string, bool) {
 		return strconv.FormatInt(int64(v.Float()), 10), true
 	case isBytes(v) && v.Kind() == reflect.Slice:
 		return string(v.Bytes()), !v.IsNil()
-	case isBytes(v) && v.Len() == 16:
-		u := addressable(v.Interface()).Bytes()
-		return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:]), true
+	case isBytes(v) && v.Len() == uuidSize:
+		return formatUUID(addressable(v.Interface()).Bytes()), true
 	}
 	return "", false
+}
+
+func formatUUID(raw []byte) string {
+	var digits [uuidDigits]byte
+	hex.Encode(digits[:], raw)
+	var room [uuidDigits + 4]byte
+	return string(appendDashed(room[:0], &digits))
 }
 
 // resolve follows pointers, interfaces and Valuers to the value that v stands

@@ -48,9 +48,10 @@ func queryNamesOf(buf *buffer, t *sqltext.Text, scope []byte, args Args) (q quer
 	prefix = append(binary.AppendUvarint(prefix, uint64(len(scope))), scope...)
 	q.statement = cache.NameOf(prefix)
 	q.unnamed = q.statement + 2 // any other Name will do; an odd one would be a tag's
-	var ok bool
-	if buf.b, ok = argkey.AppendLoose(prefix, args); ok {
-		q.call = cache.NameOf(append(buf.b, 0))
+	buf.b = prefix
+	if sum, ok := argkey.Sum(args); ok {
+		buf.b = append(binary.BigEndian.AppendUint64(prefix, sum), 0)
+		q.call = cache.NameOf(buf.b)
 	}
 	return q
 }

@@ -25,6 +25,7 @@ type labels struct {
 	nesting   uint32 // see ctxvalues.Source
 	emptyPart bool
 	tags      []cache.Name
+	tagCount  int    // a tag can have more than one name
 	badTags   string // why tags lacks some
 }
 

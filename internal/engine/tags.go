@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -16,86 +18,144 @@ import (
 const (
 	maxTags     = 1024
 	maxTagBytes = 1024
+
+	// maxSpellings bounds the work, since spellings multiply in a tag that has several arguments.
+	maxSpellings = 16 * maxTags
 )
 
+// What is wrong with a tag goes into logs and traces, so it never quotes the tag, which may hold data.
 var (
 	tooManyTags = fmt.Sprintf("more than %d tags", maxTags)
 	tagTooLong  = fmt.Sprintf("a tag of more than %d bytes", maxTagBytes)
 )
 
+// appendTagNames appends the name of a tag as it is written and, if that differs, with its values spelt the usual way.
+func appendTagNames(names []cache.Name, tag []byte) []cache.Name {
+	names = append(names, cache.TagName(tag))
+	var room [64]byte
+	if usual := argkey.AppendUsual(room[:0], tag); !bytes.Equal(usual, tag) {
+		names = append(names, cache.TagName(usual))
+	}
+	return names
+}
+
 // WithTags is the public function of that name.
 func WithTags(ctx context.Context, tags []string) context.Context {
 	m := newLabels(ctx)
 	for _, tag := range tags {
-		switch name := cache.TagName(tag); {
+		switch {
 		case m.badTags != "":
 		case len(tag) > maxTagBytes:
 			m.badTags = tagTooLong
-		case slices.Contains(m.tags, name):
-		case len(m.tags) == maxTags:
+		case slices.Contains(m.tags, cache.TagName(tag)):
+		case m.tagCount == maxTags:
 			m.badTags = tooManyTags
 		default:
-			m.tags = append(m.tags, name)
+			m.tags = appendTagNames(m.tags, []byte(tag))
+			m.tagCount++
 		}
 	}
 	return m
 }
 
-// tagsOf returns the tags of a statement, of its context and of its transaction's, or says why they cannot be had.
-// tx may be nil.
+// tagsOf returns the names of the tags of a statement, of its context and of its transaction's, or says why they cannot
+// be had. tx may be nil.
 func tagsOf(m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
-	if tx != nil && tx.labels != m && (tx.labels.badTags != "" || !cache.Covers(m.tags, tx.labels.tags)) {
-		m = &labels{tags: slices.Concat(m.tags, tx.labels.tags), badTags: cmp.Or(m.badTags, tx.labels.badTags)}
+	list := tagList{names: m.tags, count: m.tagCount, bad: m.badTags}
+	if tx != nil && tx.labels != m {
+		list.addLabels(tx.labels)
 	}
-	templates := t.Marker.Tags
 	switch {
-	case m.badTags != "":
-		return nil, m.badTags
+	case list.bad != "":
+		return nil, list.bad
 	case t.Marker.BadTag:
 		return nil, t.Marker.Fault
-	case len(templates) == 0:
-		return m.tags, ""
-	case len(m.tags)+len(templates) > maxTags:
-		return nil, tooManyTags
+	case len(t.Marker.Tags) == 0:
+		return list.names, ""
 	}
 	for len(args) > 0 && argkey.IsOption(args[0].Value) {
 		args = args[1:]
 	}
-	tags := append(make([]cache.Name, 0, len(m.tags)+len(templates)), m.tags...)
-	for _, template := range templates {
-		var buf [128]byte
-		tag, bad := expand(buf[:0], template, args)
-		if bad != "" {
-			return nil, bad
+	list.names = append(make([]cache.Name, 0, len(list.names)+len(t.Marker.Tags)), list.names...)
+	var room [64]byte
+	for _, template := range t.Marker.Tags {
+		list.expand(room[:0], template, args, false)
+		if list.bad != "" {
+			return nil, list.bad
 		}
-		tags = append(tags, cache.TagName(tag))
 	}
-	return tags, ""
+	return list.names, ""
 }
 
-// expand appends template with each $n replaced by the text of the nth argument.
-func expand(dst []byte, template string, args Args) (_ []byte, bad string) {
-	for rest, more := template, true; more; {
-		var plain string
-		plain, rest, more = strings.Cut(rest, "$")
-		if dst = append(dst, plain...); more {
-			n := 0
-			for ; rest != "" && '0' <= rest[0] && rest[0] <= '9'; rest = rest[1:] {
-				n = 10*n + int(rest[0]-'0')
-			}
-			if n > len(args) {
-				return nil, fmt.Sprintf("tag=%s, but there are %d arguments", template, len(args))
-			}
-			var ok bool
-			if dst, ok = args.appendText(dst, n); !ok {
-				return nil, fmt.Sprintf("tag=%s, but $%d is NULL or a %T with no one text", template, n, args[n-1].Value)
-			}
-		}
-		if len(dst) > maxTagBytes {
-			return nil, tagTooLong
-		}
+// A tagList collects the tags of one call.
+type tagList struct {
+	names     []cache.Name
+	count     int    // of the tags, each of which has one name or more
+	spellings int    // that have been tried
+	bad       string // why it lacks some
+}
+
+func (l *tagList) addLabels(m *labels) {
+	l.bad = cmp.Or(l.bad, m.badTags)
+	if !cache.Covers(l.names, m.tags) {
+		l.names = slices.Concat(l.names, m.tags)
+		l.count += m.tagCount
 	}
-	return dst, ""
+}
+
+// expand adds the tags that begin with start and go on as template does, with each $n replaced by a value of the nth
+// argument. extra says that start is only another spelling of one that is counted.
+func (l *tagList) expand(start []byte, template string, args Args, extra bool) {
+	plain, n, rest := cutArgument(template)
+	start = append(start, plain...)
+	switch {
+	case n == 0:
+		l.add(start, extra)
+		return
+	case n > len(args):
+		l.bad = fmt.Sprintf("a tag has $%d, but there are %d arguments", n, len(args))
+		return
+	}
+	if tag, ok := args.appendOnlySpelling(start, n); ok {
+		l.expand(tag, rest, args, extra)
+		return
+	}
+	spellings, ok := argkey.Spellings(args[n-1].Value, maxTags)
+	if !ok {
+		l.bad = fmt.Sprintf("in a tag, $%d is NULL or a %T with no one text", n, args[n-1].Value)
+		return
+	}
+	l.spellings += len(spellings)
+	if l.spellings > maxSpellings {
+		l.bad = tooManyTags
+	}
+	for i := 0; i < len(spellings) && l.bad == ""; i++ {
+		l.expand(append(start, spellings[i].Text...), rest, args, extra || spellings[i].Extra)
+	}
+}
+
+// cutArgument splits a template around its first $n. n is zero if it has none.
+func cutArgument(template string) (before string, n int, after string) {
+	before, after, _ = strings.Cut(template, "$")
+	for after != "" && '0' <= after[0] && after[0] <= '9' {
+		n = 10*n + int(after[0]-'0')
+		after = after[1:]
+	}
+	return before, n, after
+}
+
+func (l *tagList) add(tag []byte, extra bool) {
+	if !extra {
+		l.count++
+	}
+	switch {
+	case l.count > maxTags:
+		l.bad = tooManyTags
+	case len(tag) <= maxTagBytes:
+		l.names = appendTagNames(l.names, tag)
+	case !extra: // the whole text of a long list can be left out, since no read has so long a tag
+		l.bad = tagTooLong
+	}
 }
 
 // TagWrite adds to pending what a write has to forget once it has committed: its tags or, if those cannot be had,
@@ -109,7 +169,8 @@ func (e *Engine[R]) TagWrite(ctx context.Context, tx *Tx, t *sqltext.Text, args 
 	case t.Has(sqltext.SessionCommitPrepared) && e.seen.taggedWrite.Load(): // its writes' tags are not known here
 		tags = []cache.Name{cache.Everything}
 	}
-	if pending.Add(tags...); len(tags) > 0 && !e.seen.taggedWrite.Load() {
+	pending.Add(tags...)
+	if len(tags) > 0 && !e.seen.taggedWrite.Load() {
 		e.seen.taggedWrite.Store(true)
 	}
 }
@@ -130,7 +191,7 @@ func (e *Engine[R]) Committed(ctx context.Context, pending *cache.Set, err error
 	if len(names) == 0 {
 		return
 	}
-	if mayYetCommit(err) {
+	if outage.MayYetCommit(err) {
 		e.unsettle(names)
 	}
 	_ = e.forget(context.WithoutCancel(ctx), names...) // a write never fails because of the fleet
@@ -138,9 +199,9 @@ func (e *Engine[R]) Committed(ctx context.Context, pending *cache.Set, err error
 
 // ForgetTags is the public method of that name.
 func (e *Engine[R]) ForgetTags(ctx context.Context, tags []string) error {
-	names := make([]cache.Name, len(tags))
-	for i, tag := range tags {
-		names[i] = cache.TagName(tag)
+	names := make([]cache.Name, 0, len(tags))
+	for _, tag := range tags {
+		names = appendTagNames(names, []byte(tag))
 	}
 	return e.forget(ctx, names...)
 }

@@ -133,7 +133,7 @@ func TestTagsThatCannotBeHad(t *testing.T) {
 	}{
 		{bg, "tag=", "malformed tag=", 1},
 		{bg, "tag=user:$", "malformed tag=", 1},
-		{bg, "tag=user:$2", "tag=user:$2, but there are 1 arguments", 1},
+		{bg, "tag=user:$2", "a tag has $2, but there are 1 arguments", 1},
 		{bg, "tag=user:$1", "$1 is NULL or a float64", 1.5},
 		{bg, "tag=user:$1", "more than 1024 bytes", strings.Repeat("x", 1024)},
 		{sc.WithTags(bg, strings.Repeat("x", 1025)), "", "more than 1024 bytes", 1},

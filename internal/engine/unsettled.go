@@ -2,16 +2,13 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
-	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
 // A write that was cancelled, or whose connection was lost, can still commit after it has returned. Forgetting its
@@ -30,18 +27,6 @@ type unsettled struct {
 	until  map[cache.Name]time.Duration
 	timer  *time.Timer // nil unless it is set or has fired
 	closed bool
-}
-
-// mayYetCommit reports whether a write's error leaves open what the server will do. Most of the server's own errors
-// do not, but a pooler reports a lost connection with a code too.
-func mayYetCommit(err error) bool {
-	if err == nil {
-		return false
-	}
-	if state := outage.SQLState(err); state != "" {
-		return strings.HasPrefix(state, "08") && outage.Is(err) || strings.HasPrefix(state, "57P")
-	}
-	return outage.Is(err) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
 func (e *Engine[R]) unsettle(names []cache.Name) {

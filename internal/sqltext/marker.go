@@ -13,7 +13,7 @@ import (
 // A Marker is what the comments of a text that start with the word "sqlcollapse" ask for.
 //
 // Off, Invalid, Strict, Local and the tags only restrict, so they hold even without Present. That happens when
-// the dialect is Unknown and only some of its readings see the comment.
+// the dialect is Unknown and the text has the comment in only some dialects.
 type Marker struct {
 	Present bool
 	Off     bool
@@ -24,7 +24,7 @@ type Marker struct {
 	Invalid bool // an unknown word, a bad duration or tag, or words that contradict each other
 	BadTag  bool // an Invalid comment speaks of a tag, so Tags may lack what was meant
 
-	// Fault says what is Invalid. Of the comment it quotes only a tag, since the rest may be anything.
+	// Fault says what is Invalid. It goes into logs and traces, so it quotes nothing of the comment, which may hold data.
 	Fault string
 
 	// Tags are templates such as user:$1, in which each $ is followed by a number from 1 to 65535. They share no
@@ -51,12 +51,15 @@ func parseMarker(comment string) Marker {
 		return m
 	}
 	m.Present = true
-	if s = s[len(name):]; !equalFold(name, markerName) || s != "" && byteClass[s[0]] != spaceByte {
+	s = s[len(name):]
+	if !equalFold(name, markerName) || s != "" && byteClass[s[0]] != spaceByte {
 		m.Fault = "the comment has to begin with sqlcollapse and a space"
 	}
 	n := 1
 	for word := range strings.FieldsSeq(s) {
-		if n++; !m.addWord(word) && m.Fault == "" {
+		n++
+		understood := m.addWord(word)
+		if !understood && m.Fault == "" {
 			m.Fault = faultOf(word, n)
 		}
 	}
@@ -80,7 +83,7 @@ var misnamed = regexp.MustCompile(`(?i)^(?:sql[-_]?col\w*\s+[\w\s]*(?:tag|max-ag
 func faultOf(word string, n int) string {
 	switch name, _, _ := strings.Cut(strings.ToLower(word), "="); name {
 	case "tag":
-		return fmt.Sprintf("malformed %.64s", word)
+		return fmt.Sprintf("malformed tag= in word number %d", n)
 	case "max-age", "stale-while-revalidate", "stale-if-error":
 		return name + " needs one duration, such as 30s or 24h, and then a space"
 	}
@@ -170,7 +173,7 @@ func shorterGiven(a, b time.Duration) time.Duration {
 	return min(a, b)
 }
 
-// intersect takes in another reading of the same text. It keeps only the permissions that both give.
+// intersect takes in the marker that another dialect finds in the same text. It keeps only the permissions that both give.
 func (m *Marker) intersect(o Marker) {
 	m.Present = m.Present && o.Present
 	m.Relaxed = m.Relaxed && o.Relaxed
@@ -194,6 +197,8 @@ func (m *Marker) addWarnings(o Marker) {
 	m.Strict = m.Strict || o.Strict
 	if m.Strict {
 		m.Relaxed = false
-		m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError = notGiven, notGiven, notGiven
+		m.MaxAge = notGiven
+		m.StaleWhileRevalidate = notGiven
+		m.StaleIfError = notGiven
 	}
 }
