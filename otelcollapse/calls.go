@@ -2,9 +2,6 @@ package otelcollapse
 
 import (
 	"context"
-	"errors"
-	"reflect"
-	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -23,10 +20,12 @@ type calls struct {
 	options  sync.Map // from series to []metric.RecordOption, which would otherwise be built for each call
 }
 
+// A series is the attributes that tell one line of the histogram from another.
 type series struct {
-	outcome             sqlcollapse.Outcome
-	errorType, sqlState string
-	name                string
+	outcome    sqlcollapse.Outcome
+	errorType  string
+	statusCode string
+	name       string
 }
 
 func newCalls(meter metric.Meter, common labels, maxNames int) (*calls, error) {
@@ -39,7 +38,8 @@ func newCalls(meter metric.Meter, common labels, maxNames int) (*calls, error) {
 func (c *calls) record(ctx context.Context, e sqlcollapse.Event) {
 	s := series{outcome: e.Outcome, name: c.names.label(e.Name)}
 	if e.Err != nil {
-		s.errorType, s.sqlState = errorType(e.Err), sqlState(e.Err)
+		s.errorType = errorType(e.Err)
+		s.statusCode = statusCode(e.Err)
 	}
 	options, ok := c.options.Load(s)
 	if !ok {
@@ -61,8 +61,8 @@ func (s series) attributes() []attribute.KeyValue {
 	if s.errorType != "" {
 		attrs = append(attrs, semconv.ErrorTypeKey.String(s.errorType))
 	}
-	if s.sqlState != "" {
-		attrs = append(attrs, semconv.DBResponseStatusCode(s.sqlState))
+	if s.statusCode != "" {
+		attrs = append(attrs, semconv.DBResponseStatusCode(s.statusCode))
 	}
 	return attrs
 }
@@ -91,33 +91,4 @@ func annotate(span trace.Span, e *sqlcollapse.Event, s series) {
 	}
 	span.SetAttributes(outcomeKey.String(string(e.Outcome)))
 	span.AddEvent("sqlcollapse.query", trace.WithAttributes(attrs...))
-}
-
-// errorType names err without its text, which may quote data. It agrees with package debugpage. The two share
-// no internal package because their modules' versions can differ.
-func errorType(err error) string {
-	switch {
-	case errors.Is(err, sqlcollapse.ErrOverloaded):
-		return "sqlcollapse.ErrOverloaded"
-	case errors.Is(err, sqlcollapse.ErrTimeout):
-		return "sqlcollapse.ErrTimeout"
-	case errors.Is(err, context.DeadlineExceeded):
-		return "context.DeadlineExceeded"
-	case errors.Is(err, context.Canceled):
-		return "context.Canceled"
-	}
-	return reflect.TypeOf(err).String()
-}
-
-// sqlState returns err's SQLSTATE, if it has one that looks like one.
-func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if !errors.As(err, &coded) {
-		return ""
-	}
-	state := coded.SQLState()
-	if len(state) != 5 || strings.Trim(state, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
-		return ""
-	}
-	return state
 }

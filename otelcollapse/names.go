@@ -24,7 +24,8 @@ func (n *names) label(name string) string {
 
 func (n *names) admit(name string) bool {
 	n.mu.RLock()
-	known, full := n.known[name], len(n.known) == n.max
+	known := n.known[name]
+	full := len(n.known) == n.max
 	n.mu.RUnlock()
 	if known || full {
 		return known

@@ -2,7 +2,7 @@
 // how long its calls took as a histogram, and each call's outcome on the caller's span. The manual's
 // observing.md lists the names.
 //
-// Of an error it records only the type and the SQLSTATE. It records no argument, scope, literal or comment.
+// Of an error it records only the type and the database's code. It records no argument, scope, tag, literal or comment.
 package otelcollapse
 
 import (

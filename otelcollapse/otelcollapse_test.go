@@ -242,7 +242,7 @@ func TestErrorsAreNamed(t *testing.T) {
 		{&codedError{state: "alice"}, "*otelcollapse.codedError", ""},
 		{&codedError{state: "4111111111111111"}, "*otelcollapse.codedError", ""},
 	} {
-		if gotType, state := errorType(tc.err), sqlState(tc.err); gotType != tc.wantType || state != tc.state {
+		if gotType, state := errorType(tc.err), statusCode(tc.err); gotType != tc.wantType || state != tc.state {
 			t.Errorf("%#v: got %q %q, want %q %q", tc.err, gotType, state, tc.wantType, tc.state)
 		}
 	}

@@ -102,7 +102,8 @@ type maker struct {
 }
 
 func (m *maker) note(i metric.Observable, err error) {
-	m.made, m.err = append(m.made, i), errors.Join(m.err, err)
+	m.made = append(m.made, i)
+	m.err = errors.Join(m.err, err)
 }
 
 func (m *maker) counter(name, unit, about string) metric.Int64Observable {
