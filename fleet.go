@@ -19,7 +19,7 @@ type Fleet interface {
 }
 
 // A ForgettingFleet is a Fleet that carries forgetting from one process to the others. With any other Fleet, Forget
-// binds one process, and a read with tags uses no cached result.
+// binds one process, and a read with tags uses no result that is older than a second.
 //
 // What is forgotten goes by names, which are plain hashes of tags, scopes and queries. The name zero covers every call.
 type ForgettingFleet interface {
@@ -37,8 +37,8 @@ type FleetListener interface {
 	// it, so it must not take long even if the fleet is down.
 	Forget(ctx context.Context, names []uint64) error
 
-	// Current reports whether all that was forgotten more than a second ago has been passed to forget. Each read of a
-	// cached result with tags calls it, so it must do no I/O.
+	// Current reports whether all that was forgotten more than a second ago has been passed to forget. Each marked read
+	// calls it, so it must do no I/O.
 	Current() bool
 
 	Close()

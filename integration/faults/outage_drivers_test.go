@@ -82,11 +82,11 @@ func TestOutagesOfPostgres(t *testing.T) {
 				k.wantStale(setting, func() {})
 			}
 			// A driver may take a lost connection for one that was never used, and then the query is sent again.
-			pg.Exec("ALTER ROLE " + role + " NOLOGIN")
+			pg.Exec("ALTER ROLE " + role + " CONNECTION LIMIT 0")
 			usual.wantStale("a backend that is ended", func() { pg.AwaitBlocked(1); pg.TerminateBlocked() })
 			linked.wantStale("a link that is cut", func() { pg.AwaitBlocked(1); proxy.Cut() })
 			unlock()
-			pg.Exec("ALTER ROLE " + role + " LOGIN")
+			pg.Exec("ALTER ROLE " + role + " CONNECTION LIMIT -1")
 
 			pg.Exec("REVOKE SELECT ON prices FROM " + role)
 			usual.wantRefusal("42501")

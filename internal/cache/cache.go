@@ -1,4 +1,4 @@
-// Package cache holds the kept results, and the record of what was forgotten.
+// Package cache holds the cached results, and the history of what was forgotten.
 //
 // Forgetting removes nothing at once. It records an instant under a [Name], and a call accepts only a result that
 // was sent after the instants of its own names. That also covers the results that are still on their way.
@@ -31,16 +31,16 @@ const (
 // A Key names the calls that may answer each other.
 type Key = [32]byte
 
-// An Entry is a kept result. Its times are those of the Clock's Elapsed.
+// An Entry is a cached result. Its times are those of the Clock's Elapsed.
 type Entry[V any] struct {
 	Value   V
 	Size    int64
 	SentAt  clock.Instant
 	Arrived time.Duration
 	Until   time.Duration // when it is dropped
-	Names   []Name        // of the call that kept it
-	Remote  bool          // it may be older than the records, and the fleet has vouched only for Names
+	Remote  bool          // it may be older than the history, and the fleet has checked only its own names
 
+	records          []*record // of the names of the call that cached it, tags first
 	key              Key
 	window           time.Duration // from Arrived to Until
 	removed          atomic.Bool
@@ -57,15 +57,46 @@ func (e *Entry[V]) Refreshed(now time.Duration) {
 	e.retryAt.Store(int64(now + backoff))
 }
 
-func (e *Entry[V]) weight() int64 { return e.Size + overhead + 8*int64(cap(e.Names)) }
+func (e *Entry[V]) weight() int64 { return e.Size + overhead + recordSize*int64(len(e.records)) }
+
+// hasNames reports whether e's names begin with these, and it has no other tag. That is the usual case.
+func (e *Entry[V]) hasNames(names []Name) bool {
+	if len(names) > len(e.records) {
+		return false
+	}
+	for i, name := range names {
+		if e.records[i].name != name {
+			return false
+		}
+	}
+	return len(names) == len(e.records) || !isTag(e.records[len(names)].name)
+}
+
+func (e *Entry[V]) names() []Name {
+	names := make([]Name, len(e.records))
+	for i, r := range e.records {
+		names[i] = r.name
+	}
+	return names
+}
+
+// forgottenBy reports whether one of the records is of a name that was forgotten since e was sent.
+func (e *Entry[V]) forgottenBy(records []*record) bool {
+	for _, r := range records {
+		if r.at.Load() >= e.SentAt {
+			return true
+		}
+	}
+	return false
+}
 
 // A Cache is safe for concurrent use.
 type Cache[V any] struct {
 	clock    *clock.Clock
 	maxBytes int64
-	records  records
+	history  history
 
-	// The store is made for the first result, since most databases keep none.
+	// The store is made for the first result, since most databases cache none.
 	store  atomic.Pointer[store[V]]
 	mu     sync.Mutex // orders making the store and closing it
 	closed bool
@@ -76,44 +107,56 @@ func New[V any](c *clock.Clock, maxBytes int64) *Cache[V] {
 	return &Cache[V]{clock: c, maxBytes: maxBytes}
 }
 
-// Get returns key's result, if that has not expired and was not forgotten for a call with these names. The
-// caller must have got f before it calls Get.
-func (c *Cache[V]) Get(key Key, names []Name, f Forgotten, now time.Duration) *Entry[V] {
+// Get returns key's result, if that was sent after notBefore and has not been forgotten. names are the call's tags,
+// followed by any of its names that do not follow from key. The caller judges the result's age, also against Until.
+//
+// If the result was cached by a call with the same tags, Get takes no lock.
+func (c *Cache[V]) Get(key *Key, names []Name, notBefore clock.Instant) *Entry[V] {
 	store := c.store.Load()
 	if store == nil {
 		return nil
 	}
 	e := store.get(key)
-	if e == nil || now >= e.Until || e.SentAt <= f.Recorded {
-		return nil
-	}
-	// Before a record is dropped it removes the results that have its name. For other names nothing is known.
-	if (e.SentAt <= f.Dropped || e.Remote) && !Covers(e.Names, names) {
+	if e == nil || e.SentAt <= max(notBefore, c.history.all.Load()) || !c.suits(e, names) {
 		return nil
 	}
 	return e
 }
 
-// Put keeps e, unless what is kept was sent later. A result stays for as long as the one that it replaces was
-// to, since the call that asked for that window may still rely on it.
+func (c *Cache[V]) suits(e *Entry[V], names []Name) bool {
+	switch {
+	case !e.Remote && e.SentAt > c.history.last.Load():
+		return true
+	case e.hasNames(names):
+		return !e.forgottenBy(e.records)
+	case e.Remote && !Covers(e.names(), names):
+		return false
+	}
+	// The call goes by its own tags, and not by those of the call that cached e.
+	others := e.records
+	for len(others) > 0 && isTag(others[0].name) {
+		others = others[1:]
+	}
+	return !e.forgottenBy(others) && e.SentAt > c.Forgotten(names)
+}
+
+// Put caches e for a call with these names, tags first, unless what is cached was sent later. A result stays for as long
+// as the one that it replaces was to, since the call that asked for that window may still rely on it.
 //
 // It reports false if e is larger than the whole Cache.
-func (c *Cache[V]) Put(key Key, e *Entry[V]) (fits bool) {
-	if fits = e.weight() <= min(c.maxBytes, math.MaxUint32); fits {
-		c.put(key, e)
+func (c *Cache[V]) Put(key Key, names []Name, e *Entry[V]) (fits bool) {
+	e.records = c.history.hold(names)
+	fits = e.weight() <= min(c.maxBytes, math.MaxUint32)
+	if !fits || !c.put(key, e) {
+		c.history.release(e.records)
 	}
 	return fits
 }
 
-func (c *Cache[V]) put(key Key, e *Entry[V]) {
+func (c *Cache[V]) put(key Key, e *Entry[V]) (stored bool) {
 	store := c.open()
-	if store == nil {
-		return
-	}
-	c.records.mu.RLock()
-	defer c.records.mu.RUnlock()
-	if e.SentAt <= c.records.lookUpLocked(e.Names).Latest() {
-		return
+	if store == nil || e.SentAt <= c.history.all.Load() || e.forgottenBy(e.records) {
+		return false
 	}
 	store.Compute(key, func(old *Entry[V], found bool) (*Entry[V], otter.ComputeOp) {
 		if found {
@@ -122,9 +165,12 @@ func (c *Cache[V]) put(key Key, e *Entry[V]) {
 			}
 			e.Until = max(e.Until, old.Until)
 		}
-		e.key, e.window = key, min(e.Until-e.Arrived, maxTTL)
+		e.key = key
+		e.window = min(e.Until-e.Arrived, maxTTL)
+		stored = true
 		return e, otter.WriteOp
 	})
+	return stored
 }
 
 func (c *Cache[V]) open() *store[V] {
@@ -134,7 +180,7 @@ func (c *Cache[V]) open() *store[V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed && c.store.Load() == nil {
-		c.store.Store(newStore[V](c.maxBytes))
+		c.store.Store(newStore[V](c.maxBytes, &c.history))
 	}
 	return c.store.Load()
 }
@@ -147,7 +193,7 @@ func (c *Cache[V]) Bytes() int64 {
 	return 0
 }
 
-// Close drops the results, and keeps no more.
+// Close drops the results, and caches no more.
 func (c *Cache[V]) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

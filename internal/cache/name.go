@@ -21,7 +21,8 @@ func NameOf(encoded []byte) Name { return max(fnv(encoded, false)&^1, 2) }
 
 func isTag(n Name) bool { return n&1 != 0 }
 
-// fnv is FNV-1a, turned so that the bit which is overwritten is its highest. hash/fnv would allocate for each tag.
+// fnv is FNV-1a, rotated by one bit, so that the bit which marks a tag takes the place of its highest. hash/fnv would
+// allocate for each tag.
 func fnv[T string | []byte](data T, foldCase bool) Name {
 	h := Name(14695981039346656037)
 	for i := range len(data) {
@@ -36,6 +37,16 @@ func fnv[T string | []byte](data T, foldCase bool) Name {
 
 // Covers reports whether have holds all of want.
 func Covers(have, want []Name) bool {
+	if len(want) <= len(have) && slices.Equal(have[:len(want)], want) {
+		return true
+	}
+	if len(want) > 16 { // a search for each would take quadratic time
+		sorted := slices.Sorted(slices.Values(have))
+		return !slices.ContainsFunc(want, func(n Name) bool {
+			_, found := slices.BinarySearch(sorted, n)
+			return !found
+		})
+	}
 	return !slices.ContainsFunc(want, func(n Name) bool { return !slices.Contains(have, n) })
 }
 
@@ -48,10 +59,10 @@ type Set struct{ names map[Name]struct{} }
 // Add adds names. A Set that has grown too large holds Everything instead.
 func (s *Set) Add(names ...Name) {
 	for _, n := range names {
-		if s.names == nil || len(s.names) == maxSet {
-			if s.names != nil {
-				n = Everything
-			}
+		if len(s.names) == maxSet {
+			s.names = map[Name]struct{}{Everything: {}}
+		}
+		if s.names == nil {
 			s.names = make(map[Name]struct{})
 		}
 		s.names[n] = struct{}{}
@@ -68,6 +79,7 @@ func (s *Set) Names() []Name {
 
 // Take empties s, and returns what it held.
 func (s *Set) Take() []Name {
-	defer func() { s.names = nil }()
-	return s.Names()
+	names := s.Names()
+	s.names = nil
+	return names
 }

@@ -77,5 +77,5 @@ func (l *Latest) Raise(t Instant) {
 	}
 }
 
-// Add adds durations that are not negative, and stops at Forever.
-func Add(a, b time.Duration) time.Duration { return a + min(b, Forever-a) }
+// Add adds b, which must not be negative, to a. It stops at Forever.
+func Add(a, b time.Duration) time.Duration { return a + min(b, Forever-max(a, 0)) }

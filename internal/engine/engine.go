@@ -64,7 +64,8 @@ type Engine[R any] struct {
 	overflow       atomic.Int64 // calls running alone under MaxOverflow
 	oversize       oversizeKeys
 	isolations     isolations
-	unsettled      unsettled
+	unsettled      unsettledWrites
+	invalidators   []Invalidator
 	overlaps       overlaps
 	repeats        repeats
 	divergence     divergence
@@ -85,13 +86,17 @@ func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
 	cfg.Flights.Busy = backend.Busy
 	e.flights = flight.NewGroup[product[R]](e.clock, cfg.Flights)
 	e.cache = cache.New[Result[R]](e.clock, cfg.MaxCacheBytes)
+	e.unsettled.clock = e.clock
+	e.follow(&e.unsettled, func(names []cache.Name) {
+		_ = e.forget(context.Background(), names...) // the fleet is told when it is back
+	})
 	return e
 }
 
 // JoinFleet must be called once, before the first query, if there is a fleet.
 func (e *Engine[R]) JoinFleet(f Fleet) {
 	e.fleet = f
-	f.Listen(func(names []cache.Name) { e.cache.Forget(names...) })
+	e.follow(&otherProcesses{f, e.clock}, func(names []cache.Name) { e.cache.Forget(names...) })
 }
 
 // Close cancels the background refreshes and drops the kept results. Flights with waiters finish.
@@ -124,9 +129,6 @@ type call[R any] struct {
 
 	notBefore clock.Instant
 	tags      []cache.Name
-	names     []cache.Name // its tags and, once a scope or a query has been forgotten, those that cover it
-	forgotten cache.Forgotten
-	keptAside bool // it may use no kept result for now
 	restarted bool // a flight has had nothing for it
 
 	event    Event
@@ -162,12 +164,11 @@ const maxMisfits = 4
 
 // share answers the call from a kept result or a flight. It goes round again after a flight that had nothing for it.
 func (c *call[R]) share(ctx context.Context) (rows R, err error) {
-	c.notBefore = c.fresh.notBefore(&c.Writes)
+	c.findInstant(ctx)
 	for misfits := 0; ctx.Err() == nil; c.restarted = true {
 		if !c.findKey(ctx) {
 			return c.alone(ctx)
 		}
-		c.lookUpForgets()
 		if rows, ok := c.fromCache(ctx); ok {
 			return rows, nil
 		}

@@ -88,10 +88,13 @@ func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) fl
 }
 
 func (x *execution[R]) run(ctx context.Context) (out flight.Outcome[product[R]]) {
+	x.noteNames()
+	release := x.holdNames()
+	defer release()
 	if x.superseded() {
 		return flight.Outcome[product[R]]{End: flight.Void}
 	}
-	if x.noteNames(); x.usesFleet() {
+	if x.usesFleet() {
 		out = x.throughFleet(ctx)
 	} else {
 		out = x.execute(ctx)
@@ -107,14 +110,7 @@ func (x *execution[R]) superseded() bool {
 		return true
 	}
 	need, _ := x.flight.Need()
-	if need.MaxAge == 0 || x.noWait {
-		return false
-	}
-	c := call[R]{Engine: x.Engine, Request: Request[R]{Text: x.text, Args: x.args}, scope: x.scope, tags: x.tags, key: x.key}
-	c.fresh = Within(MaxAge, need.MaxAge)
-	c.lookUpForgets()
-	kept, _ := c.lookUp(StaleWhileRevalidate)
-	return kept != nil && kept.SentAt > need.ForgottenAt
+	return need.MaxAge > 0 && !x.noWait && x.isCached(&need)
 }
 
 // execute sends the query and stores its rows.

@@ -17,6 +17,7 @@ type Fleet interface {
 	Join(ctx context.Context, call FleetCall) (FleetAnswer, error)
 	Listen(forget func([]cache.Name))
 	Forget(ctx context.Context, names []cache.Name) error
+	Forgets() bool // it carries forgetting from one process to the others
 	Current() bool
 	Close()
 }

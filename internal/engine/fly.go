@@ -16,11 +16,12 @@ var (
 )
 
 func (c *call[R]) need() flight.Need {
-	need := flight.Need{NotBefore: c.notBefore, ForgottenAt: c.forgotten.Latest(), KeepFor: c.fresh.keepFor()}
-	if !c.keptAside {
-		need.MaxAge = c.fresh.windows[MaxAge]
+	return flight.Need{
+		NotBefore:   c.notBefore,
+		ForgottenAt: c.cache.Forgotten(c.namesThatMatter()),
+		MaxAge:      c.fresh.windows[MaxAge],
+		KeepFor:     c.fresh.keepFor(),
 	}
-	return need
 }
 
 // fly starts or joins a flight, and returns its answer. It reports false if that turned out not to be for this call.

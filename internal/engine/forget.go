@@ -29,7 +29,8 @@ func namesOf(t *sqltext.Text, s *scope, args Args, tags []cache.Name) []cache.Na
 		end += n + int(length)
 		names = append(names, cache.NameOf(scope[:end]))
 	}
-	if buf.scope = scope; t.Marker.Global {
+	buf.scope = scope
+	if t.Marker.Global {
 		scope = everyScope
 	}
 	q := queryNamesOf(buf, t, scope, args)
@@ -39,8 +40,8 @@ func namesOf(t *sqltext.Text, s *scope, args Args, tags []cache.Name) []cache.Na
 // queryNames are the names of a statement in one scope.
 type queryNames struct {
 	statement cache.Name
-	call      cache.Name // with its arguments; zero if those have no loose form
-	unnamed   cache.Name // of all its calls whose arguments have none
+	call      cache.Name // with its arguments; zero if one of those has no one text, like a time or a list
+	unnamed   cache.Name // of all its calls with such an argument
 }
 
 func queryNamesOf(buf *buffer, t *sqltext.Text, scope []byte, args Args) (q queryNames) {
@@ -56,21 +57,18 @@ func queryNamesOf(buf *buffer, t *sqltext.Text, scope []byte, args Args) (q quer
 	return q
 }
 
-// lookUpForgets finds out when the call was last forgotten.
-func (c *call[R]) lookUpForgets() {
-	if len(c.names) <= len(c.tags) {
-		if c.names = c.tags; c.cache.NamesMatter() {
-			c.names = namesOf(c.Text, &c.scope, c.Args, c.tags)
-		}
+// namesThatMatter returns those of the call's names that may have been forgotten.
+func (c *call[R]) namesThatMatter() []cache.Name {
+	if !c.cache.NamesMatter() {
+		return c.tags
 	}
-	if c.forgotten = c.cache.Forgotten(c.names); !c.Text.Marker.Global {
-		c.forgotten.Recorded = max(c.forgotten.Recorded, c.sessionChanged.Load())
-	}
+	return namesOf(c.Text, &c.scope, c.Args, c.tags)
 }
 
 // forget forgets names here and then in the fleet, whose error it returns.
 func (e *Engine[R]) forget(ctx context.Context, names ...cache.Name) error {
-	if e.cache.Forget(names...); e.fleet == nil || len(names) == 0 {
+	e.cache.Forget(names...)
+	if e.fleet == nil || len(names) == 0 {
 		return nil
 	}
 	err := e.fleet.Forget(ctx, names)
@@ -82,7 +80,8 @@ func (e *Engine[R]) forget(ctx context.Context, names ...cache.Name) error {
 
 // Forget is the public method of that name.
 func (e *Engine[R]) Forget(ctx context.Context, query string, args Args) {
-	t, s := e.Texts.Lookup(query), e.scopeOf(ctx, marksOf(ctx))
+	t := e.Texts.Lookup(query)
+	s := e.scopeOf(ctx, marksOf(ctx))
 	switch {
 	case t.Marker.Global:
 	case t.Cause == sqltext.CauseNotQuery:
@@ -120,10 +119,6 @@ func (e *Engine[R]) ForgetAll() {
 
 // RolledBack says that work was undone which other calls of this process may have read.
 func (e *Engine[R]) RolledBack() { e.cache.ForgetAll() }
-
-// SessionChanged says that reads may give other rows from now on, because a statement such as USE or SET has
-// changed a pooled connection, or such a connection has closed. Global statements are the same in every session.
-func (e *Engine[R]) SessionChanged() { e.sessionChanged.Raise(e.clock.Tick()) }
 
 // seen says which kinds of call there have been. By it Forget warns of a scope that is likely to be missing.
 type seen struct{ scoped, unscoped, taggedWrite atomic.Bool }

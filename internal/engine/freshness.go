@@ -16,7 +16,7 @@ const (
 	strict                 // those sent after the call began
 )
 
-// A Window is one of the durations for which a kept result is accepted.
+// A Window is one of the durations for which a cached result is accepted.
 type Window int
 
 const (
@@ -46,13 +46,16 @@ func Within(w Window, d time.Duration) (f Freshness) {
 
 func (f *Freshness) shorten(w Window, d time.Duration) {
 	if !f.given[w] || d < f.windows[w] {
-		f.windows[w], f.given[w], f.level = d, true, max(f.level, relaxed)
+		f.windows[w] = d
+		f.given[w] = true
+		f.level = max(f.level, relaxed)
 	}
 }
 
 // Tighten makes f accept only what g accepts too.
 func (f *Freshness) Tighten(g *Freshness) {
-	f.level, f.local = max(f.level, g.level), f.local || g.local
+	f.level = max(f.level, g.level)
+	f.local = f.local || g.local
 	for w := range windows {
 		if g.given[w] {
 			f.shorten(w, g.windows[w])
@@ -84,7 +87,8 @@ func (f Freshness) with(m *sqltext.Marker, defaults *Freshness) Freshness {
 			}
 		}
 	}
-	if f.local = f.local || m.Local; f.level == ownWrites {
+	f.local = f.local || m.Local
+	if f.level == ownWrites {
 		f.Tighten(defaults)
 	}
 	if f.level != relaxed {
@@ -104,12 +108,12 @@ func (f *Freshness) notBefore(w *Writes) clock.Instant {
 	return 0
 }
 
-// until returns the age up to which a kept result is accepted in a stale window.
+// until returns the age up to which a cached result is accepted in a stale window.
 func (f *Freshness) until(stale Window) time.Duration {
 	return clock.Add(f.windows[MaxAge], f.windows[stale])
 }
 
-// keepFor returns the age up to which a kept result is of any use.
+// keepFor returns the age up to which a cached result is of any use.
 func (f *Freshness) keepFor() time.Duration {
 	return max(f.until(StaleWhileRevalidate), f.until(StaleIfError))
 }

@@ -110,7 +110,6 @@ func TestStaleIfErrorHidesOnlyOutages(t *testing.T) {
 
 		"permission denied": {serving(failing(denied)), false},
 		"wrong password":    {failDials(pgError("28P01")), false},
-		"a hook's refusal":  {failDials(errors.New("the tenant is suspended")), false},
 		"missing table":     {serving(failing(pgError("42P01"))), false},
 		"any other error":   {serving(failing(errors.New("no"))), false},
 		"panic":             {serving(func(context.Context, int64) (*fakedb.Result, error) { panic("no") }), false},

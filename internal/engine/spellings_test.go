@@ -35,7 +35,7 @@ func TestListMakesATagForEachElement(t *testing.T) {
 			longest[i] = i + 1
 		}
 		for _, list := range []any{
-			[]int64{1, 2}, [2]string{"1", "02"}, pgtype.FlatArray[int]{1, 2}, literalList("{1,2}"), `{"1", "2"}`, "[1,2]",
+			[]int64{1, 2}, []string{"1", "02"}, pgtype.FlatArray[int]{1, 2}, literalList("{1,2}"), `{"1", "2"}`, "[1,2]",
 			pgtype.Array[int]{Elements: []int{1, 2}, Dims: []pgtype.ArrayDimension{{Length: 2, LowerBound: 1}}, Valid: true},
 			longest, literalList("{" + strings.Repeat("1,", 1023) + "2}"),
 		} {

@@ -192,7 +192,7 @@ func (e *Engine[R]) Committed(ctx context.Context, pending *cache.Set, err error
 		return
 	}
 	if outage.MayYetCommit(err) {
-		e.unsettle(names)
+		e.unsettled.add(names)
 	}
 	_ = e.forget(context.WithoutCancel(ctx), names...) // a write never fails because of the fleet
 }

@@ -259,7 +259,7 @@ func testLateCommit(t *testing.T, lost error) {
 		pass(sec)
 		equal(r, "another instance, after", readOther(), 1)
 
-		pass(time.Minute)
+		pass(30 * time.Hour)
 		equal(r, "evicted with no write", r.evicts(7, func() { pass(time.Minute) }), false)
 	})
 }

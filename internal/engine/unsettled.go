@@ -9,75 +9,177 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 )
 
-// A write that was cancelled, or whose connection was lost, can still commit after it has returned. Forgetting its
-// tags once would let a read in between keep the old rows. So for a while this process uses no kept result with those
-// tags, and forgets them over and over for the others.
+// A write that was cancelled, or whose connection was lost, is unsettled: it can still commit, and nobody will say when.
+// Forgetting its tags once would let a read in between cache the old rows.
+//
+// While that is likely, this process uses no cached result with those tags, and keeps forgetting them for the others.
+// From then on it forgets them ever more seldom. An old row then outlives the commit by a small part of the time that
+// the write took, and each read is executed some 75 times more in all.
 const (
-	unsettledFor = 10 * time.Second
-	forgetEvery  = maxUnheard / 2
+	likelyFor   = time.Minute // MySQL and MariaDB wait up to 50 s for a row by default
+	forgetEvery = maxUnheard / 2
+
+	possibleFor = 24 * time.Hour
+	slowdown    = 10 // the time since the failure, divided by this, is the pause until the tags are next forgotten
+
 	maxUnsettled = 1 << 16
 )
 
-type unsettled struct {
-	some atomic.Bool
+// unsettledWrites is the Invalidator of such writes.
+type unsettledWrites struct {
+	clock  *clock.Clock
+	forget func([]cache.Name)
+
+	likely    sync.Map    // the names whose writes failed within likelyFor, as keys
+	anyLikely atomic.Bool // spares most calls a look into likely
 
 	mu     sync.Mutex
-	until  map[cache.Name]time.Duration
-	timer  *time.Timer // nil unless it is set or has fired
+	names  map[cache.Name]unsettledName
+	timer  *time.Timer
+	wakeAt time.Duration // when timer fires, or zero if it is not set
 	closed bool
 }
 
-func (e *Engine[R]) unsettle(names []cache.Name) {
-	u := &e.unsettled
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if len(u.until)+len(names) > maxUnsettled {
+// The times of an unsettledName are those of the clock's Elapsed.
+type unsettledName struct{ failed, due time.Duration }
+
+// Listen implements [Invalidator].
+func (u *unsettledWrites) Listen(forget func([]cache.Name)) { u.forget = forget }
+
+// Cover implements [Invalidator].
+func (u *unsettledWrites) Cover(_ context.Context, read Read) ([]cache.Name, clock.Instant) {
+	if u.anyLikely.Load() && (u.isLikely(cache.Everything) || slices.ContainsFunc(read.Tags, u.isLikely)) {
+		return read.Tags, u.clock.Tick()
+	}
+	return read.Tags, 0
+}
+
+func (u *unsettledWrites) isLikely(name cache.Name) bool {
+	_, found := u.likely.Load(name)
+	return found
+}
+
+// add takes the names of a write that has just failed.
+func (u *unsettledWrites) add(names []cache.Name) {
+	if len(names) > maxUnsettled/2 {
 		names = []cache.Name{cache.Everything}
 	}
-	if u.until == nil {
-		u.until = make(map[cache.Name]time.Duration)
-	}
-	for _, n := range names {
-		u.until[n] = e.clock.Elapsed() + unsettledFor
-	}
-	if u.some.Store(true); u.timer == nil && !u.closed {
-		u.timer = time.AfterFunc(forgetEvery, e.forgetUnsettled)
-	}
-}
-
-func (e *Engine[R]) forgetUnsettled() {
-	u, now := &e.unsettled, e.clock.Elapsed()
-	u.mu.Lock()
-	names := slices.Collect(maps.Keys(u.until))
-	u.mu.Unlock()
-	_ = e.forget(context.Background(), names...) // the fleet is told when it is back
-
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.until, func(_ cache.Name, until time.Duration) bool { return until <= now })
-	if u.some.Store(len(u.until) > 0); len(u.until) > 0 && !u.closed {
-		u.timer.Reset(forgetEvery)
+	if u.names == nil {
+		u.names = make(map[cache.Name]unsettledName)
+	}
+	if len(u.names)+len(names) > maxUnsettled {
+		u.mergeOlderHalfLocked()
+	}
+	now := u.clock.Elapsed()
+	for _, name := range names {
+		u.names[name] = unsettledName{failed: now, due: now}
+		u.likely.Store(name, nil)
+	}
+	u.anyLikely.Store(true)
+	u.wakeLocked(now + forgetEvery)
+}
+
+// mergeOlderHalfLocked makes room. Everything takes the place of the older names, and is forgotten as often as the
+// latest of them would have been.
+func (u *unsettledWrites) mergeOlderHalfLocked() {
+	var failures []time.Duration
+	for _, n := range u.names {
+		failures = append(failures, n.failed)
+	}
+	slices.Sort(failures)
+	median := failures[len(failures)/2]
+	merged := unsettledName{failed: max(median, u.names[cache.Everything].failed), due: u.wakeAt}
+	maps.DeleteFunc(u.names, func(name cache.Name, n unsettledName) bool {
+		if n.failed > median {
+			return false
+		}
+		if u.isLikely(name) && name != cache.Everything {
+			u.likely.Store(cache.Everything, nil)
+			u.likely.Delete(name)
+		}
+		return true
+	})
+	u.names[cache.Everything] = merged
+}
+
+// wakeLocked makes sure that forgetDue runs no later than at.
+func (u *unsettledWrites) wakeLocked(at time.Duration) {
+	if u.closed || u.wakeAt != 0 && u.wakeAt <= at {
+		return
+	}
+	u.wakeAt = at
+	pause := at - u.clock.Elapsed()
+	if u.timer == nil {
+		u.timer = time.AfterFunc(pause, u.forgetDue)
 	} else {
-		u.timer = nil
+		u.timer.Reset(pause)
 	}
 }
 
-// covers reports whether a write that would forget a call with these tags may yet commit.
-func (u *unsettled) covers(tags []cache.Name) bool {
-	if !u.some.Load() {
-		return false
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.until[cache.Everything] > 0 || slices.ContainsFunc(tags, func(n cache.Name) bool { return u.until[n] > 0 })
+func (u *unsettledWrites) forgetDue() {
+	now := u.clock.Elapsed()
+	due := u.takeDue(now)
+	u.forget(due)
+	u.endLikely(due, now) // only now, or a call could get a result that was cached before the commit
 }
 
-func (u *unsettled) close() {
+// takeDue returns the names that are to be forgotten now, and plans the next time for each.
+func (u *unsettledWrites) takeDue(now time.Duration) (due []cache.Name) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.closed = true; u.timer != nil {
+	next := clock.Forever
+	for name, n := range u.names {
+		if n.due <= now {
+			due = append(due, name)
+			age := now - n.failed
+			if age >= possibleFor {
+				delete(u.names, name)
+				continue
+			}
+			n.due = now + pauseAt(age)
+			u.names[name] = n
+		}
+		next = min(next, n.due)
+	}
+	u.wakeAt = 0
+	if len(u.names) > 0 {
+		u.wakeLocked(max(next, now+forgetEvery)) // many failures share one timer, and one message to the fleet
+	}
+	return due
+}
+
+func pauseAt(age time.Duration) time.Duration {
+	if age < likelyFor {
+		return 0 // each time that the timer fires
+	}
+	return age / slowdown
+}
+
+// endLikely lets calls use cached results again, for those of the names whose writes failed long enough ago.
+func (u *unsettledWrites) endLikely(names []cache.Name, now time.Duration) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, name := range names {
+		if n, found := u.names[name]; !found || now-n.failed >= likelyFor {
+			u.likely.Delete(name)
+		}
+	}
+	for range u.likely.Range {
+		return
+	}
+	u.anyLikely.Store(false)
+}
+
+func (u *unsettledWrites) close() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.closed = true
+	if u.timer != nil {
 		u.timer.Stop()
 	}
 }

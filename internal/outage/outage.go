@@ -36,16 +36,16 @@ func WhileConnecting(err error) bool {
 	if state := SQLState(err); state != "" {
 		return state == "55000" // the database accepts no connections for now
 	}
-	if has(err, isPgxConnectError) {
-		return true // no server would do, as when all are read-only during a failover
-	}
-	return containsAny(err.Error(), networkTexts)
+	return containsAny(err.Error(), connectTexts)
 }
 
-// networkTexts are from Go's own errors, which some drivers quote and do not wrap.
-var networkTexts = []string{"dial tcp", "dial unix", "connection refused", "connection reset", "i/o timeout", "bad connection"}
+var connectTexts = []string{
+	// Go's own errors, which some drivers quote and do not wrap.
+	"dial tcp", "dial unix", "connection refused", "connection reset", "i/o timeout", "bad connection",
 
-func isPgxConnectError(err error) bool { return typeName(err) == "ConnectError" }
+	// pgx's, when no server answers or none will do, as when all are read-only during a failover.
+	"dial error", "hostname resolving error", "ValidateConnect failed",
+}
 
 // isBrokenLink looks at err alone, and not at what it wraps.
 func isBrokenLink(err error) bool {

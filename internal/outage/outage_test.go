@@ -90,10 +90,6 @@ func (patientError) Error() string   { return "no such table" }
 func (patientError) Timeout() bool   { return false }
 func (patientError) Temporary() bool { return false }
 
-type ConnectError struct{ error }
-
-func (e *ConnectError) Unwrap() error { return e.error }
-
 func TestWhatAnErrorMeans(t *testing.T) {
 	type meaning struct{ outage, whileConnecting, mayYetCommit bool }
 	refusal := meaning{}
@@ -112,8 +108,9 @@ func TestWhatAnErrorMeans(t *testing.T) {
 		{patientError{}, refusal},
 		{errors.New("the tenant is suspended"), refusal},
 		{errors.New("cannot reach the server: dial tcp: no route to host"), noServer},
-		{&ConnectError{errors.New("read only connection")}, noServer},
-		{&ConnectError{&serverError{"28P01", "", "auth_failed"}}, refusal},
+		{errors.New("ValidateConnect failed: read only connection"), noServer},
+		{errors.New("tls error: certificate signed by unknown authority"), refusal},
+		{&serverError{"28P01", "", "auth_failed"}, refusal},
 		{&serverError{"3D000", "", "InitPostgres"}, refusal},
 		{&serverError{"55000", "", "CheckMyDatabase"}, noServer},
 		{&serverError{"57P01", "", "ProcessInterrupts"}, lost},

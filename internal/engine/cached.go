@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+)
+
+// fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
+func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
+	entry, now := c.lookUp(StaleWhileRevalidate, c.notBefore)
+	if entry == nil {
+		return rows, false
+	}
+	rows = c.openCached(ctx, entry, now)
+	if c.event.Outcome == OutcomeStale && entry.RefreshDue(now) {
+		c.refresh(ctx, entry)
+	}
+	return rows, true
+}
+
+// fallBack answers a call that found the database unavailable, if StaleIfError lets it. It takes no result that was
+// forgotten, but does take one that an Invalidator only doubts: the outage may have cut off the fleet as well.
+func (c *call[R]) fallBack(ctx context.Context) (rows R, ok bool) {
+	if c.fresh.windows[StaleIfError] == 0 || ctx.Err() != nil {
+		return rows, false
+	}
+	entry, now := c.lookUp(StaleIfError, c.ownInstant())
+	if entry == nil {
+		return rows, false
+	}
+	return c.openCached(ctx, entry, now), true
+}
+
+// lookUp returns the call's cached result, if that was sent after notBefore and is within MaxAge or the stale window.
+func (c *call[R]) lookUp(stale Window, notBefore clock.Instant) (_ *cache.Entry[Result[R]], now time.Duration) {
+	limit := c.fresh.until(stale)
+	if limit == 0 {
+		return nil, 0
+	}
+	names := c.tags // the entry has the other names, which follow from the key
+	if c.Text.Marker.Global {
+		names = c.namesThatMatter() // its key has no scope
+	}
+	return c.getCached(&c.key, names, notBefore, limit)
+}
+
+// getCached returns a cached result that is younger than maxAge, and the time by which that was judged.
+func (e *Engine[R]) getCached(key *flight.Key, names []cache.Name, notBefore clock.Instant, maxAge time.Duration) (
+	_ *cache.Entry[Result[R]], now time.Duration,
+) {
+	entry := e.cache.Get(key, names, notBefore)
+	if entry == nil {
+		return nil, 0
+	}
+	now = e.clock.Elapsed()
+	if now >= entry.Until || now-entry.Arrived >= maxAge {
+		return nil, 0
+	}
+	return entry, now
+}
+
+// isCached reports whether a result has been cached that all of the flight's waiters accept.
+func (x *execution[R]) isCached(need *flight.Need) bool {
+	entry, _ := x.getCached(&x.key, x.names, max(need.NotBefore, need.ForgottenAt), need.MaxAge)
+	return entry != nil
+}
+
+// holdNames has the cache keep exact track of the execution's names until release is called, if anything depends on that.
+func (x *execution[R]) holdNames() (release func()) {
+	if need, _ := x.flight.Need(); need.KeepFor == 0 && len(x.tags) == 0 && !x.cache.NamesMatter() {
+		return func() {}
+	}
+	return x.cache.Hold(x.names)
+}
+
+func (c *call[R]) openCached(ctx context.Context, entry *cache.Entry[Result[R]], now time.Duration) R {
+	c.event.Outcome = OutcomeStale
+	if now-entry.Arrived < c.fresh.windows[MaxAge] {
+		c.event.Outcome = OutcomeCached
+	}
+	return open(ctx, entry.Value)
+}
+
+func open[R any](ctx context.Context, res Result[R]) R {
+	res.Share(1)
+	return res.Open(ctx)
+}
+
+// keep caches a complete outcome, for a time that counts from its arrival.
+func (e *Engine[R]) keep(key flight.Key, names []cache.Name, out *flight.Outcome[product[R]], keepFor time.Duration) {
+	p := &out.Value
+	if keepFor < time.Millisecond {
+		e.Warnings.Once("a result is cached for less than a millisecond", "fix", "give the age a unit, as in MaxAge(60*time.Second)")
+	}
+	until := clock.Add(p.arrived, keepFor)
+	if until <= e.clock.Elapsed() {
+		return
+	}
+	entry := &cache.Entry[Result[R]]{
+		Value: p.result, Size: p.result.Size(), SentAt: out.SentAt, Arrived: p.arrived, Until: until, Remote: p.remote,
+	}
+	if fits := e.cache.Put(key, names, entry); !fits {
+		e.Warnings.Once("a result is not cached, because it is larger than Config.MaxCacheBytes", "fix", "raise that limit")
+	}
+}
+
+// keepIfNeeded caches an outcome that its execution could not cache for this call: the call came late with a longer
+// window, or the key has changed because the driver read a context value for the first time.
+func (c *call[R]) keepIfNeeded(ctx context.Context, out *flight.Outcome[product[R]]) {
+	p := &out.Value
+	keepFor := c.fresh.keepFor()
+	if keepFor <= p.keptFor || !p.findings.Listed() {
+		return
+	}
+	if p.findings.Matter() {
+		event := c.event
+		hasKey := c.findKey(ctx)
+		c.event = event // the call has its answer, whatever findKey has noted
+		if !hasKey {
+			return
+		}
+	}
+	c.keep(c.key, namesOf(c.Text, &c.scope, c.Args, c.tags), out, keepFor)
+}
