@@ -21,7 +21,8 @@ func call[T any](c driver.Conn, s driver.Stmt, args []driver.NamedValue, run fun
 	converted, err := convert(c, s, args, originals)
 	if err == nil {
 		var out T
-		if out, err = run(converted); err == nil {
+		out, err = run(converted)
+		if err == nil {
 			return out, nil
 		}
 	}
@@ -50,7 +51,7 @@ func callOld[T any](ctx context.Context, c driver.Conn, s driver.Stmt, args []dr
 // convert checks each of src into dst, which starts as a copy of it, and
 // returns the part of dst that the driver did not ask to remove.
 func convert(c driver.Conn, s driver.Stmt, dst, src []driver.NamedValue) ([]driver.NamedValue, error) {
-	ch := newChain(c, s)
+	ch := checkersOf(c, s)
 	n := 0
 	name := ""
 	for _, arg := range src {
@@ -84,15 +85,15 @@ func describe(nv *driver.NamedValue) string {
 	return "$" + strconv.Itoa(nv.Ordinal)
 }
 
-// A chain holds what a driver offers for checking the arguments of one call.
-type chain struct {
+// checkers holds what a driver offers for checking the arguments of one call.
+type checkers struct {
 	checker driver.NamedValueChecker // the statement's, else the connection's, else nil
 	columns driver.ColumnConverter   //nolint:staticcheck // Old drivers have it; nil for the rest.
 	inputs  int                      // -1 if unknown
 }
 
-func newChain(c driver.Conn, s driver.Stmt) chain {
-	ch := chain{inputs: -1}
+func checkersOf(c driver.Conn, s driver.Stmt) checkers {
+	ch := checkers{inputs: -1}
 	if s != nil {
 		ch.inputs = s.NumInput()
 		ch.checker, _ = s.(driver.NamedValueChecker)
@@ -104,8 +105,8 @@ func newChain(c driver.Conn, s driver.Stmt) chain {
 	return ch
 }
 
-// check offers nv to each link in turn until one does not answer ErrSkip.
-func (ch *chain) check(nv *driver.NamedValue) error {
+// check offers nv to each checker in turn until one does not answer ErrSkip.
+func (ch *checkers) check(nv *driver.NamedValue) error {
 	err := driver.ErrSkip
 	if ch.checker != nil {
 		err = ch.checker.CheckNamedValue(nv)
@@ -121,7 +122,7 @@ func (ch *chain) check(nv *driver.NamedValue) error {
 	return err
 }
 
-func (ch *chain) checkColumn(nv *driver.NamedValue) error {
+func (ch *checkers) checkColumn(nv *driver.NamedValue) error {
 	if ch.inputs >= 0 && nv.Ordinal > ch.inputs {
 		return nil // There is no such column; convert reports the count.
 	}

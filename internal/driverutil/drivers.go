@@ -56,8 +56,10 @@ func holdsPool(v reflect.Value, depth int) bool {
 	}
 	for i := range v.NumField() {
 		f := v.Field(i)
-		if f.Kind() == reflect.Pointer && !f.IsNil() && nameOf(f.Type()) == "github.com/jackc/pgx/v5/pgxpool.Pool" ||
-			f.Type().Implements(reflect.TypeFor[driver.Connector]()) && holdsPool(f, depth-1) {
+		if f.Kind() == reflect.Pointer && !f.IsNil() && nameOf(f.Type()) == "github.com/jackc/pgx/v5/pgxpool.Pool" {
+			return true
+		}
+		if f.Type().Implements(reflect.TypeFor[driver.Connector]()) && holdsPool(f, depth-1) {
 			return true
 		}
 	}

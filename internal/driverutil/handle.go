@@ -48,14 +48,15 @@ var frames sync.Map
 // one does, and a new sql.Stmt exactly as an old one that meets another connection.
 func CalledFrom() Origin {
 	var stack [24]uintptr
-	reached := false
+	reachedSQL := false
 	for _, pc := range stack[:runtime.Callers(3, stack[:])] {
-		switch f := frameAt(pc); {
+		f := frameAt(pc)
+		switch {
 		case f.origin != FromElsewhere:
 			return f.origin
 		case f.inSQL:
-			reached = true
-		case reached:
+			reachedSQL = true
+		case reachedSQL:
 			return FromElsewhere
 		}
 	}
@@ -80,7 +81,8 @@ func frameAt(pc uintptr) frame {
 	info, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	var f frame
 	name, inSQL := strings.CutPrefix(info.Function, "database/sql.")
-	switch f.inSQL = inSQL; {
+	f.inSQL = inSQL
+	switch {
 	case !inSQL:
 	case strings.HasPrefix(name, "(*Conn)."):
 		f.origin = FromConn

@@ -107,7 +107,7 @@ func (r *closingRows) Close() (err error) {
 		return nil // done may have given the connection to someone else.
 	}
 	r.done = nil
-	err = errCloseAborted
+	err = errCloseAborted // unless the return below replaces it
 	defer func() { done(cmp.Or(r.err, err)) }()
 	return r.Rows.Close()
 }

@@ -21,8 +21,8 @@ type Budget struct {
 	Max  int64 // zero means no limit
 	used atomic.Int64
 
-	// seats holds one token for each reader that may go past Max.
-	seats chan struct{}
+	// tokens holds one for each reader that may go past Max.
+	tokens chan struct{}
 }
 
 // SetPoolSize makes a reader of large rows wait while the budget is full and n
@@ -31,11 +31,11 @@ type Budget struct {
 // with an n of zero, readers never wait. Call it before the budget is used.
 func (b *Budget) SetPoolSize(n int) {
 	if n > 0 {
-		b.seats = make(chan struct{}, n)
+		b.tokens = make(chan struct{}, n)
 	}
 }
 
-// Used returns the bytes charged now. Small results, kept results and readers
+// Used returns the bytes charged now. Small results, cached results and readers
 // that do not have to wait can take it past Max.
 func (b *Budget) Used() int64 {
 	if b == nil {
@@ -53,43 +53,49 @@ func (b *Budget) Add(n int64) {
 
 // TryAdd charges n bytes if they fit.
 func (b *Budget) TryAdd(n int64) bool {
-	for b != nil {
+	if b == nil {
+		return true
+	}
+	for {
 		used := b.used.Load()
 		if b.Max > 0 && used+n > b.Max {
 			return false
 		}
 		if b.used.CompareAndSwap(used, used+n) {
-			break
+			return true
 		}
 	}
-	return true
 }
 
 // Admit charges n bytes for one reader's copies, until the reader calls Leave.
-// Free seats are taken first, so that their holders are counted within Max.
-func (b *Budget) Admit(ctx context.Context, n int64) (seated bool, err error) {
-	if b != nil && b.seats != nil {
-		select {
-		case b.seats <- struct{}{}:
-		default:
-			if b.TryAdd(n) {
-				return false, nil
-			}
-			select {
-			case b.seats <- struct{}{}:
-			case <-ctx.Done():
-				return false, ctx.Err()
-			}
-		}
-		seated = true
+// Free tokens are taken first, so that their holders are counted within Max.
+func (b *Budget) Admit(ctx context.Context, n int64) (hasToken bool, err error) {
+	if b == nil || b.tokens == nil {
+		b.Add(n)
+		return false, nil
 	}
-	b.Add(n)
-	return seated, nil
+	select {
+	case b.tokens <- struct{}{}:
+		b.Add(n)
+		return true, nil
+	default:
+	}
+	if b.TryAdd(n) {
+		return false, nil
+	}
+	select {
+	case b.tokens <- struct{}{}:
+		b.Add(n)
+		return true, nil
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
 }
 
 // Leave follows Admit.
-func (b *Budget) Leave(n int64, seated bool) {
-	if b.Add(-n); seated {
-		<-b.seats
+func (b *Budget) Leave(n int64, hasToken bool) {
+	b.Add(-n)
+	if hasToken {
+		<-b.tokens
 	}
 }

@@ -12,8 +12,13 @@ import (
 )
 
 func TestReferences(t *testing.T) {
+	t.Run("tiny", func(t *testing.T) { testReferences(t, "a", false) })
+	t.Run("larger", func(t *testing.T) { testReferences(t, string(make([]byte, 2<<10)), true) })
+}
+
+func testReferences(t *testing.T, value string, countsAgain bool) {
 	var budget Budget
-	res, _ := tryCapture(t, fakedb.Row("a"), 0, &budget)
+	res, _ := tryCapture(t, fakedb.Row(value), 0, &budget)
 	want := func(when string, n int64) {
 		t.Helper()
 		if budget.Used() != n {
@@ -30,8 +35,12 @@ func TestReferences(t *testing.T) {
 	res.Share(0)
 	want("shared with nobody", 0)
 
-	res.Share(2) // as when it was kept
-	want("shared again", res.Size())
+	res.Share(2) // as when it was cached
+	if countsAgain {
+		want("shared again", res.Size())
+	} else {
+		want("shared again", 0)
+	}
 	res.Release()
 	res.Release()
 	var readers sync.WaitGroup
@@ -121,8 +130,8 @@ func TestLargeRowsWaitForRoom(t *testing.T) {
 					t.Errorf("%s: %v", name, err)
 				}
 			}
-			if synctest.Wait(); budget.Used() != 0 || len(budget.seats) != 0 {
-				t.Errorf("%s: %d bytes and %d seats are left", name, budget.Used(), len(budget.seats))
+			if synctest.Wait(); budget.Used() != 0 || len(budget.tokens) != 0 {
+				t.Errorf("%s: %d bytes and %d tokens are left", name, budget.Used(), len(budget.tokens))
 			}
 		})
 	}

@@ -39,7 +39,8 @@ func (b *builder) addRow(row []driver.Value) Cause {
 		return cause
 	}
 	ownBytes(cells[len(r.cells):], nil, 0)
-	r.cells, r.widest = cells, max(r.widest, int64(blobs+texts))
+	r.cells = cells
+	r.widest = max(r.widest, int64(blobs+texts))
 	r.sets[len(r.sets)-1].rows++
 	return 0
 }
@@ -49,7 +50,7 @@ func (b *builder) charge(extra int64) Cause {
 	r := b.res
 	size := int64(unsafe.Sizeof(*r)) + arraySize(r.sets) + arraySize(r.cells) + arraySize(r.cellTypes) + b.heap + extra
 	if r.pgx != nil {
-		size += r.pgx.size()
+		size += r.pgx.Size()
 	}
 	switch {
 	case size <= r.size:

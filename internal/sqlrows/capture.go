@@ -5,6 +5,8 @@ import (
 	"database/sql/driver"
 	"io"
 	"slices"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 // Capture reads rows, which came from conn, to their end and closes them. If
@@ -23,7 +25,8 @@ func Capture(ctx context.Context, conn driver.Conn, cache *ConnCache, rows drive
 		cache = new(ConnCache)
 	}
 	res := newResult(b)
-	res.rule, res.fromPgx = rule, driverPath == pgxPath
+	res.rule = rule
+	res.fromPgx = driverPath == pgxPath
 	c := capture{builder: builder{res: res, maxBytes: maxBytes}, conn: conn, cache: cache, rows: rows}
 	returned := false
 	defer func() {
@@ -35,7 +38,7 @@ func Capture(ctx context.Context, conn driver.Conn, cache *ConnCache, rows drive
 
 	if cause := c.readSets(ctx, typesMayVary(driverPath)); cause != 0 {
 		returned = true
-		return nil, &Stream{Cause: cause, buffered: res, live: rows, held: c.held, row: slices.Clone(c.row)}
+		return nil, &Stream{Cause: cause, buffered: res, live: rows, rowUnstored: c.rowUnstored, row: slices.Clone(c.row)}
 	}
 	res.closeErr = rows.Close()
 	returned = true
@@ -48,9 +51,10 @@ type capture struct {
 	cache *ConnCache
 	rows  driver.Rows
 	row   []driver.Value // the driver's current row, in the driver's memory
-	held  bool           // row was read and not stored
 
-	pgx      pgxCapture
+	rowUnstored bool // row was read, and could not be stored
+
+	pgx      *pgxscan.Capture   // only under pgxRule
 	variants map[column]*column // each distinct value in the result's cellTypes
 }
 
@@ -75,7 +79,8 @@ func (c *capture) readSets(ctx context.Context, typesMayVary bool) Cause {
 }
 
 func (c *capture) readSet(ctx context.Context, typesMayVary bool) Cause {
-	r, cache, names := c.res, c.cache, c.rows.Columns()
+	r, cache := c.res, c.cache
+	names := c.rows.Columns()
 	clear(c.row)
 	cache.row = slices.Grow(cache.row[:0], len(names))
 	c.row = cache.row[:len(names):len(names)]
@@ -92,7 +97,8 @@ func (c *capture) readSet(ctx context.Context, typesMayVary bool) Cause {
 		return Uncopyable
 	}
 
-	for done := ctx.Done(); ; {
+	done := ctx.Done()
+	for {
 		select {
 		case <-done:
 			r.nextErr = ctx.Err()
@@ -112,7 +118,8 @@ func (c *capture) readSet(ctx context.Context, typesMayVary bool) Cause {
 		if r.rule == nextRule || c.scanRow() {
 			cause = c.addRow(c.row)
 		}
-		if c.held = cause != 0; c.held {
+		if cause != 0 {
+			c.rowUnstored = true
 			return cause
 		}
 	}
@@ -132,8 +139,9 @@ func (c *capture) scanRow() bool {
 	rows, cell := c.rows.(columnScanner), &c.cache.cell
 	for i := range c.row {
 		err := rows.ScanColumn(scanContext{}, i, cell)
-		c.row[i], cell.value = cell.value, nil
-		if err != nil || c.res.rule == pgxRule && !c.notePgxCell(i) {
+		c.row[i] = cell.value
+		cell.value = nil
+		if err != nil || c.pgx != nil && !c.pgx.NoteCell(len(c.res.cells)+i, c.row[i]) {
 			return false
 		}
 	}

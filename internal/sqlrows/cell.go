@@ -67,10 +67,11 @@ func ownBytes(row []driver.Value, free []byte, rowsLeft int) []byte {
 		if b, _ := v.([]byte); b != nil {
 			if free == nil || len(free) < len(b) {
 				n, _ := lengths(row[i:])
-				free = make([]byte, int(n)+min(int(n)*rowsLeft, ahead))
+				free = make([]byte, n+min(n*rowsLeft, ahead))
 			}
 			n := copy(free, b)
-			row[i], free = free[:n:n], free[n:]
+			row[i] = free[:n:n]
+			free = free[n:]
 		}
 	}
 	return free
@@ -82,7 +83,8 @@ type sparse[T any] []T
 
 // put must be called in the order of the cells.
 func (s *sparse[T]) put(cell int, v T) {
-	*s = append(append(*s, make([]T, cell-len(*s))...), v)
+	*s = append(*s, make([]T, cell-len(*s))...)
+	*s = append(*s, v)
 }
 
 func (s sparse[T]) at(cell int) (v T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
+	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 // describedRows have all the methods that tell about columns.
@@ -51,7 +52,7 @@ func columnsSize(columns []column) int64 {
 // A ConnCache holds what captures on one real connection can reuse. Only the
 // connection's holder may use it. The zero value is ready.
 type ConnCache struct {
-	pgx pgxMap
+	pgx pgxscan.ConnTypes
 
 	recent [8][]column // these never change, because results point to them
 	oldest int

@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"slices"
 	"unsafe"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 const (
@@ -48,7 +50,7 @@ type decoder struct {
 	row     []driver.Value
 	pending int64 // allocated for columns or a row that the builder does not have yet
 	zones   []foundZone
-	named   int
+	named   int // how many of them are named
 }
 
 func (d *decoder) result(borrow Borrow) {
@@ -56,12 +58,13 @@ func (d *decoder) result(borrow Borrow) {
 	if v := d.uint(math.MaxUint64); v != version {
 		d.fail(fmt.Errorf("the encoded result has version %d, not %d", v, version))
 	}
-	r.rule, r.fromPgx = rule(d.uint(uint64(unknownRule))), d.flag()
+	r.rule = rule(d.uint(uint64(unknownRule)))
+	r.fromPgx = d.flag()
 	if r.rule == unknownRule || r.rule != nextRule && Flavor == "next" {
 		d.fail(errRule)
 	}
 	if r.rule == pgxRule {
-		r.pgx = &pgxRows{borrow: borrow}
+		r.pgx = pgxscan.NewRemote(borrow.forPgx())
 	}
 	for d.flag() {
 		if len(r.sets) > 0 && (!r.sets[len(r.sets)-1].more || r.pgx != nil) {
@@ -84,13 +87,17 @@ func (d *decoder) result(borrow Borrow) {
 func (d *decoder) records() {
 	pgx := d.res.pgx
 	for cell, v := range d.res.cells {
-		if n := d.uint(math.MaxUint64); n > 0 {
-			if wire := d.take(n - 1); !bytes.Equal(wire, pgx.rebuild(cell, v)) && d.room(len(wire)) {
-				pgx.sent.put(cell, string(wire))
-			}
+		n := d.uint(math.MaxUint64)
+		if n == 0 {
+			continue
+		}
+		wire := d.take(n - 1)
+		if !bytes.Equal(wire, pgx.Wire(cell, v)) && d.reserve(len(wire)) {
+			pgx.SetWire(cell, string(wire))
+			d.pending = 0 // pgx.Size counts it from now on
 		}
 	}
-	d.room(0)
+	d.reserve(0)
 }
 
 func (d *decoder) set() {
@@ -114,23 +121,27 @@ func (d *decoder) set() {
 
 func (d *decoder) columns() []column {
 	n := int(d.uint(uint64(len(d.data)/minColumn+1))) - 1
-	if n < 0 || !d.room(n*int(unsafe.Sizeof(column{}))) {
+	if n < 0 || !d.reserve(n*int(unsafe.Sizeof(column{}))) {
 		return nil
 	}
 	columns := make([]column, n)
 	for i := range columns {
 		c := &columns[i]
-		c.name, c.typeName = d.text(), d.text()
+		c.name = d.text()
+		c.typeName = d.text()
 		c.scanType = types[d.uint(uint64(len(types)-1))]
 		flags := d.uint(0b1111)
-		c.hasLength, c.hasPrecision, c.hasNullable, c.nullable = flags&1 != 0, flags&2 != 0, flags&4 != 0, flags&8 != 0
+		c.hasLength = flags&1 != 0
+		c.hasPrecision = flags&2 != 0
+		c.hasNullable = flags&4 != 0
+		c.nullable = flags&8 != 0
 		c.length = d.int(math.MinInt64, math.MaxInt64)
 		c.precision = d.int(math.MinInt64, math.MaxInt64)
 		c.scale = d.int(math.MinInt64, math.MaxInt64)
-		oid, format := uint32(d.uint(math.MaxUint32)), d.int(0, 1)
+		oid := uint32(d.uint(math.MaxUint32))
+		format := d.int(0, 1)
 		if pgx := d.res.pgx; pgx != nil {
-			pgx.oids = append(pgx.oids, oid)
-			pgx.allText = pgx.allText || format == textFormat && mayBeBinary(oid)
+			pgx.AddColumn(oid, int16(format))
 		}
 	}
 	return columns
@@ -163,7 +174,8 @@ func (d *decoder) cell() driver.Value {
 	case tagTime:
 		return d.time()
 	default:
-		v, unused := reflect.New(types[tag]).Elem(), 64-types[tag].Bits()
+		v := reflect.New(types[tag]).Elem()
+		unused := 64 - types[tag].Bits()
 		if v.CanInt() {
 			v.SetInt(d.int(int64(math.MinInt64)>>unused, int64(math.MaxInt64)>>unused))
 		} else {
@@ -188,9 +200,8 @@ func (d *decoder) check(cause Cause) bool {
 	return d.err == nil
 }
 
-// room reports whether n more bytes may be allocated before the builder has
-// seen them.
-func (d *decoder) room(n int) bool {
+// reserve charges n bytes that the builder has not seen yet, and reports whether they may be allocated.
+func (d *decoder) reserve(n int) bool {
 	d.pending += int64(n)
 	return d.check(d.charge(d.pending))
 }
@@ -229,7 +240,7 @@ func (d *decoder) take(n uint64) []byte {
 
 func (d *decoder) text() string {
 	b := d.take(d.uint(math.MaxUint64))
-	if len(b) > shortValue && !d.room(len(b)) {
+	if len(b) > shortValue && !d.reserve(len(b)) {
 		return ""
 	}
 	return string(b)

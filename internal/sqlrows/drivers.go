@@ -7,7 +7,6 @@ import (
 
 const (
 	pgxPath     = "github.com/jackc/pgx/v5/stdlib"
-	pgtypePath  = "github.com/jackc/pgx/v5/pgtype"
 	pqPath      = "github.com/lib/pq"
 	mysqlPath   = "github.com/go-sql-driver/mysql"
 	otelsqlPath = "github.com/XSAM/otelsql"
@@ -34,19 +33,6 @@ func driverOf(conn driver.Conn) (driver.Conn, string) {
 	return conn, path
 }
 
-// untraced returns the rows inside otelsql's, which would put the error of any
-// ScanColumn call on the caller's span. It returns other rows as they are.
-func untraced(rows columnScanner) columnScanner {
-	if v := reflect.Indirect(reflect.ValueOf(rows)); v.Type().PkgPath() == otelsqlPath {
-		if field := v.FieldByName("Rows"); field.IsValid() {
-			if inner, ok := field.Interface().(columnScanner); ok {
-				return untraced(inner)
-			}
-		}
-	}
-	return rows
-}
-
 // packageOf returns the path of the package that declares t, or what t points to.
 func packageOf(t reflect.Type) string {
 	if t == nil {
@@ -59,7 +45,8 @@ func packageOf(t reflect.Type) string {
 }
 
 func ruleOf(driverPath string, rows driver.Rows) rule {
-	switch _, scans := rows.(columnScanner); {
+	_, scans := rows.(columnScanner)
+	switch {
 	case !scans:
 		return nextRule
 	case driverPath == mysqlPath:

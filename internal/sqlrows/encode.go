@@ -127,7 +127,7 @@ func (e *encoder) set(s *set) bool {
 		var oid uint32
 		var format int16
 		if pgx != nil {
-			oid, format = pgx.oids[i], pgx.format(i)
+			oid, format = pgx.Column(i)
 		}
 		e.uint(uint64(oid))
 		e.int(int64(format))
@@ -140,7 +140,7 @@ func (e *encoder) set(s *set) bool {
 				return false
 			}
 			if pgx != nil {
-				e.record(pgx.rebuild(cell, e.res.cells[cell]))
+				e.record(pgx.Wire(cell, e.res.cells[cell]))
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 func encoded(t testing.TB, res *Result) []byte {
@@ -71,7 +72,9 @@ func goldens(t testing.TB) map[string]*Result {
 	plain.sets[1].columns[0].scanType = nil // as SQLite's for NULL
 
 	pgx := builder{res: newResult(nil)}
-	pgx.res.rule, pgx.res.fromPgx, pgx.res.pgx = pgxRule, true, &pgxRows{oids: []uint32{1007, 1184}}
+	pgx.res.rule, pgx.res.fromPgx, pgx.res.pgx = pgxRule, true, pgxscan.NewRemote(nil)
+	pgx.res.pgx.AddColumn(1007, 0)
+	pgx.res.pgx.AddColumn(1184, 1)
 	pgx.addSet([]column{
 		{name: "a", typeName: "_INT4", scanType: types[tagString]},
 		{name: "t", typeName: "TIMESTAMPTZ", scanType: types[tagTime]},

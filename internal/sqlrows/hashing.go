@@ -46,7 +46,7 @@ type hashingRows struct {
 	ended   bool // the current set was read to its end
 	more    bool // another set is known to follow
 	skipped bool // an earlier set was left before its end
-	spoiled bool
+	spoiled bool // there was an error, or a value that cannot be hashed
 }
 
 func (h *hashingRows) Next(dest []driver.Value) error {
@@ -70,7 +70,8 @@ func (h *hashingRows) NextResultSet() error {
 	h.more = false
 	if err == nil {
 		h.set++
-		h.skipped, h.ended = h.skipped || !h.ended, false
+		h.skipped = h.skipped || !h.ended
+		h.ended = false
 	} else if err != io.EOF {
 		h.spoiled = true
 	}

@@ -13,7 +13,9 @@ var _ driver.RowsNextResultSet = (*replay)(nil)
 // closed. ctx ends the replay's waits, for memory or for a borrowed connection.
 func (r *Result) Open(ctx context.Context) driver.Rows {
 	p := newReplay(ctx, r)
-	p.uncharged = r.widest >= SmallRow
+	if r.widest >= SmallRow {
+		p.charge = chargeDue
+	}
 	if r.rule == nextRule {
 		return p
 	}
@@ -30,24 +32,49 @@ type replay struct {
 	row   int      // how many rows of the set have been read
 	set   int32
 
-	// A reader of large rows is charged for its copies from its first row on.
-	uncharged, charged, seated bool
-
-	failed bool // the reader has been given the error that ended the rows
+	charge   chargeState
+	hasToken bool // from Budget.Admit
+	failed   bool // the reader has been given the error that ended the rows
 }
 
+// A chargeState says whether a reader's copies count against the budget. Those of large rows do, from the first row on.
+type chargeState uint8
+
+const (
+	noCharge chargeState = iota
+	chargeDue
+	charged
+)
+
 func newReplay(ctx context.Context, r *Result) *replay {
-	const narrow = 4
-	if len(r.sets[0].columns) > narrow {
-		return &replay{ctx: ctx, res: r}
+	p := allocateReplay(len(r.sets[0].columns))
+	p.ctx = ctx
+	p.res = r
+	return p
+}
+
+// allocateReplay makes room for the names of a few columns in the same allocation.
+func allocateReplay(columns int) *replay {
+	switch {
+	case columns <= 1:
+		p := new(replayWith[[1]string])
+		p.names = p.room[:0]
+		return &p.replay
+	case columns <= 4:
+		p := new(replayWith[[4]string])
+		p.names = p.room[:0]
+		return &p.replay
+	case columns <= 8:
+		p := new(replayWith[[8]string])
+		p.names = p.room[:0]
+		return &p.replay
 	}
-	// One allocation holds both the replay and the names of a few columns.
-	both := &struct {
-		replay
-		names [narrow]string
-	}{replay: replay{ctx: ctx, res: r}}
-	both.replay.names = both.names[:0]
-	return &both.replay
+	return new(replay)
+}
+
+type replayWith[Names any] struct {
+	replay
+	room Names
 }
 
 func (p *replay) current() *set { return &p.res.sets[p.set] }
@@ -61,17 +88,19 @@ func (p *replay) cell(i int) int {
 }
 
 // advance moves to the next row.
-func (p *replay) advance() (err error) {
+func (p *replay) advance() error {
 	r := p.res
 	switch {
 	case r == nil:
 		return io.EOF
 	case p.row < p.current().rows:
-		if p.uncharged {
-			if p.seated, err = r.budget.Admit(p.ctx, r.widest); err != nil {
+		if p.charge == chargeDue {
+			hasToken, err := r.budget.Admit(p.ctx, r.widest)
+			if err != nil {
 				return err
 			}
-			p.uncharged, p.charged = false, true
+			p.charge = charged
+			p.hasToken = hasToken
 		}
 		p.row++
 		return nil
@@ -99,7 +128,9 @@ func (p *replay) NextResultSet() error {
 		return io.EOF
 	}
 	if !p.inLastSet() {
-		p.set, p.row, p.names = p.set+1, 0, nil
+		p.set++
+		p.row = 0
+		p.names = nil
 		return nil
 	}
 	p.row = p.current().rows
@@ -119,9 +150,11 @@ func (p *replay) Close() error {
 		return nil
 	}
 	// A caller that keeps the column names keeps this struct alive, but not the result.
-	p.ctx, p.res, p.free = nil, nil, nil
-	if p.charged {
-		r.budget.Leave(r.widest, p.seated)
+	p.ctx = nil
+	p.res = nil
+	p.free = nil
+	if p.charge == charged {
+		r.budget.Leave(r.widest, p.hasToken)
 	}
 	r.Release()
 	if p.failed {

@@ -6,6 +6,8 @@ package sqlrows
 import (
 	"database/sql/driver"
 	"sync/atomic"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/pgxscan"
 )
 
 // A Result is everything a driver's rows had to say, errors included. It does
@@ -14,30 +16,31 @@ import (
 // It starts with one reference. References only decide whether it counts
 // against its Budget: a Result with none stays valid and can be shared again.
 type Result struct {
-	sets  []set
-	cells []driver.Value // set after set and row after row
+	// What a replay of one narrow row reads comes first, so that it lies in few cache lines.
+	sets   []set
+	cells  []driver.Value // set after set and row after row
+	refs   atomic.Int64
+	size   int64
+	widest int64 // the most bytes of text and blobs in one row
 
-	// cellTypes holds, by cell, what the driver said about a column on that row if
-	// it differs from what it said before the first row.
-	cellTypes sparse[*column]
+	rule    rule
+	fromPgx bool // in any version of Go
+
+	// sets and cells start in these, which saves a point read two allocations.
+	firstSet   [1]set
+	firstCells [4]driver.Value
 
 	// At most one of nextErr and setErr is set, and it ends the last set.
 	nextErr  error // from Next
 	setErr   error // from NextResultSet
 	closeErr error
 
-	rule    rule
-	fromPgx bool     // in any version of Go
-	pgx     *pgxRows // only under pgxRule
-
-	size   int64
-	widest int64 // the most bytes of text and blobs in one row
+	pgx    *pgxscan.Rows // only under pgxRule
 	budget *Budget
-	refs   atomic.Int64
 
-	// sets and cells start in these, which saves a point read two allocations.
-	firstSet   [1]set
-	firstCells [4]driver.Value
+	// cellTypes holds, by cell, what the driver said about a column on that row if
+	// it differs from what it said before the first row.
+	cellTypes sparse[*column]
 }
 
 // A set is one result set.
@@ -50,7 +53,8 @@ type set struct {
 
 func newResult(b *Budget) *Result {
 	r := &Result{budget: b}
-	r.sets, r.cells = r.firstSet[:0], r.firstCells[:0]
+	r.sets = r.firstSet[:0]
+	r.cells = r.firstCells[:0]
 	r.refs.Store(1)
 	return r
 }
@@ -73,14 +77,33 @@ func (r *Result) Size() int64 { return r.size }
 // Share adds n references. The budget never refuses them, because the memory is
 // already in use.
 func (r *Result) Share(n int) {
-	if n > 0 && r.refs.Add(int64(n)) == int64(n) {
-		r.budget.Add(r.size)
+	if n <= 0 {
+		return
+	}
+	for {
+		refs := r.refs.Load()
+		if refs == 0 && r.isTiny() {
+			return
+		}
+		if r.refs.CompareAndSwap(refs, refs+int64(n)) {
+			if refs == 0 {
+				r.budget.Add(r.size)
+			}
+			return
+		}
 	}
 }
 
 // Release drops one reference.
 func (r *Result) Release() {
+	if r.isTiny() && r.refs.Load() == 0 {
+		return
+	}
 	if r.refs.Add(-1) == 0 {
 		r.budget.Add(-r.size)
 	}
 }
+
+// isTiny reports whether r is smaller than the stack of a reader. Once its first readers are done, such a result
+// counts no more references. A cache hit then writes to no memory that it shares with other hits.
+func (r *Result) isTiny() bool { return r.size < 2<<10 }

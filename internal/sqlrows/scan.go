@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"database/sql/driver"
 	"errors"
-	"reflect"
 	"slices"
 )
 
@@ -27,14 +26,8 @@ func (p scanningReplay) ScanColumn(ctx scanContext, i int, dest any) error {
 	cell := p.cell(i)
 	value := p.res.cells[cell]
 	if pgx := p.res.pgx; pgx != nil {
-		switch v := reflect.ValueOf(dest); {
-		// These two texts are pgx's, and also those of database/sql.
-		case dest == nil:
-			return errors.New("destination not a pointer")
-		case v.Kind() == reflect.Pointer && v.IsNil():
-			return errors.New("destination pointer is nil")
-		case !plainDest(dest):
-			return pgx.scan(p.ctx, cell, value, dest)
+		if handled, err := pgx.Scan(p.ctx, cell, value, dest); handled {
+			return err
 		}
 	}
 	if b, ok := value.([]byte); ok {

@@ -20,10 +20,10 @@ const (
 type Stream struct {
 	Cause Cause
 
-	buffered *Result // its last set goes on in live; nil if nothing was read
-	live     driver.Rows
-	held     bool           // live is on a row that buffered lacks
-	row      []driver.Value // that row, still in the driver's memory
+	buffered    *Result // its last set goes on in live; nil if nothing was read
+	live        driver.Rows
+	rowUnstored bool           // live is on a row that buffered lacks
+	row         []driver.Value // that row, still in the driver's memory
 }
 
 // Rows returns the buffered rows followed by the live ones. Call it exactly
@@ -34,8 +34,10 @@ func (s *Stream) Rows() driver.Rows {
 		return s.live
 	}
 	buffer := newReplay(context.Background(), s.buffered)
-	r := &streamRows{describedRows: buffer, buffer: buffer, live: driverutil.Rows{Rows: s.live}, held: s.held, row: s.row}
-	s.buffered, s.row = nil, nil // the caller may keep s for as long as the rows last
+	r := &streamRows{describedRows: buffer, buffer: buffer, live: driverutil.Rows{Rows: s.live}, rowUnstored: s.rowUnstored, row: s.row}
+	// The caller may keep s for as long as the rows last.
+	s.buffered = nil
+	s.row = nil
 	if live, ok := s.live.(columnScanner); ok {
 		return scanningStream{r, live}
 	}
@@ -46,17 +48,15 @@ type streamRows struct {
 	describedRows         // buffer, and then live
 	buffer        *replay // nil once the reader has passed it
 	live          driverutil.Rows
-	held          bool
+	rowUnstored   bool // see Stream
 	row           []driver.Value
 }
 
-// inBuffer reports whether the buffer has the answer to the next Next, and
-// frees it if not.
-func (r *streamRows) inBuffer() bool {
+// freeBufferIfRead comes before each step to the next row.
+func (r *streamRows) freeBufferIfRead() {
 	if b := r.buffer; b != nil && b.inLastSet() && b.row == b.current().rows {
 		r.freeBuffer()
 	}
-	return r.buffer != nil
 }
 
 // inEarlierSet reports whether the live rows have left the reader's set.
@@ -65,22 +65,25 @@ func (r *streamRows) inEarlierSet() bool { return r.buffer != nil && !r.buffer.i
 func (r *streamRows) freeBuffer() {
 	if r.buffer != nil {
 		_ = r.buffer.Close() // a buffer holds no error
-		r.buffer, r.describedRows = nil, &r.live
+		r.buffer = nil
+		r.describedRows = &r.live
 	}
 }
 
-// takeHeld returns the row that the capture stopped on, the first time.
-func (r *streamRows) takeHeld() (row []driver.Value, ok bool) {
-	row, ok = r.row, r.held
-	r.row, r.held = nil, false
+// takeUnstoredRow returns the row that the capture stopped on, the first time.
+func (r *streamRows) takeUnstoredRow() (row []driver.Value, ok bool) {
+	row, ok = r.row, r.rowUnstored
+	r.row = nil
+	r.rowUnstored = false
 	return row, ok
 }
 
 func (r *streamRows) Next(dest []driver.Value) error {
-	if r.inBuffer() {
+	r.freeBufferIfRead()
+	if r.buffer != nil {
 		return r.buffer.Next(dest)
 	}
-	if row, ok := r.takeHeld(); ok {
+	if row, ok := r.takeUnstoredRow(); ok {
 		copy(dest, row)
 		return nil
 	}
@@ -94,13 +97,13 @@ func (r *streamRows) NextResultSet() error {
 		return r.buffer.NextResultSet()
 	}
 	r.freeBuffer()
-	r.takeHeld()
+	r.takeUnstoredRow()
 	return r.live.NextResultSet()
 }
 
 func (r *streamRows) Close() error {
 	r.freeBuffer()
-	r.takeHeld()
+	r.takeUnstoredRow()
 	return r.live.Close()
 }
 
@@ -111,10 +114,11 @@ type scanningStream struct {
 }
 
 func (r scanningStream) NextRow() error {
-	if r.inBuffer() {
+	r.freeBufferIfRead()
+	if r.buffer != nil {
 		return r.buffer.advance()
 	}
-	if _, ok := r.takeHeld(); ok {
+	if _, ok := r.takeUnstoredRow(); ok {
 		return nil // the live rows are still on it
 	}
 	return r.scanner.NextRow()

@@ -102,11 +102,13 @@ func (e *encoder) zoneOf(t time.Time, c *column) (z zone, ok bool) {
 		return z, true
 	}
 	if loc != e.lastFixed && !reflect.DeepEqual(loc, time.FixedZone(z.abbreviation, z.offset)) {
-		z.kind, z.location = namedZone, loc.String()
+		z.kind = namedZone
+		z.location = loc.String()
 		named := loadLocation(z.location)
 		return z, named != nil && z.describes(t.In(named))
 	}
-	e.lastFixed, z.kind = loc, fixedZone
+	e.lastFixed = loc
+	z.kind = fixedZone
 	if !e.res.fromPgx && !z.parsesAsLocal(t) {
 		z.kind = fixedNotLocal
 	}
@@ -120,7 +122,8 @@ type foundZone struct {
 }
 
 func (d *decoder) time() time.Time {
-	t := time.Unix(d.int(math.MinInt64, math.MaxInt64), int64(d.uint(999_999_999)))
+	seconds := d.int(math.MinInt64, math.MaxInt64)
+	t := time.Unix(seconds, int64(d.uint(999_999_999)))
 	index := int(d.uint(uint64(len(d.zones))))
 	if index == len(d.zones) {
 		d.zones = append(d.zones, d.zone())
@@ -138,10 +141,11 @@ func (d *decoder) time() time.Time {
 
 func (d *decoder) zone() (z foundZone) {
 	z.kind = zoneKind(d.uint(uint64(zoneKinds - 1)))
-	z.location, z.abbreviation = d.text(), d.text()
+	z.location = d.text()
+	z.abbreviation = d.text()
 	z.offset = int(d.int(math.MinInt32, math.MaxInt32))
 	d.heap += zoneSize + int64(len(z.location)+len(z.abbreviation))
-	if !d.room(0) {
+	if !d.reserve(0) {
 		return z
 	}
 	switch z.kind {
@@ -152,9 +156,13 @@ func (d *decoder) zone() (z foundZone) {
 	case fixedZone, fixedNotLocal:
 		z.loc = time.FixedZone(z.abbreviation, z.offset)
 	default:
-		if d.named++; d.named > maxNamedZones {
+		d.named++
+		if d.named > maxNamedZones {
 			d.fail(errMalformed)
-		} else if z.loc = loadLocation(z.location); z.loc == nil {
+			return z
+		}
+		z.loc = loadLocation(z.location)
+		if z.loc == nil {
 			d.fail(errZone)
 		}
 	}

@@ -1,4 +1,4 @@
-package sqlrows
+package pgxscan
 
 import (
 	"database/sql"
@@ -29,9 +29,11 @@ func plainDest(dest any) bool {
 
 func plainType(t reflect.Type) bool {
 	// A pointer type can point to itself.
-	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
+	seen := map[reflect.Type]bool{}
+	for ; !seen[t]; t = t.Elem() {
 		seen[t] = true
-		switch kind := t.Kind(); {
+		kind := t.Kind()
+		switch {
 		case t.Implements(reflect.TypeFor[sql.Scanner]()):
 			return true
 		case decodesItself(t):

@@ -1,4 +1,4 @@
-package sqlrows
+package pgxscan
 
 import (
 	"database/sql/driver"
@@ -8,27 +8,26 @@ import (
 	"sync"
 )
 
-// This file calls exported methods of pgx and reads its exported fields. It does
-// so by reflection, because importing pgx would add megabytes to programs that
-// use another driver.
+const pgtypePath = "github.com/jackc/pgx/v5/pgtype"
 
-// A pgxMap is the *pgtype.Map of one connection. Only the connection's holder
-// may use it.
-type pgxMap struct {
+// ConnTypes is the *pgtype.Map of one connection. Only the connection's holder
+// may use it. The zero value is ready.
+type ConnTypes struct {
 	live, byOID, byName reflect.Value // the map, its TypeForOID and its TypeForName
-	names               map[string]pgxName
+	names               map[string]typeName
 }
 
-type pgxName struct {
+type typeName struct {
 	lower      reflect.Value // the argument for TypeForName
 	builtInOID uint32        // zero unless pgx comes with a type of this name
 }
 
-func (m *pgxMap) open(conn driver.Conn) {
+func (m *ConnTypes) open(conn driver.Conn) {
 	if m.names == nil {
 		m.live = reflect.ValueOf(conn).MethodByName("Conn").Call(nil)[0].MethodByName("TypeMap").Call(nil)[0]
-		m.byOID, m.byName = m.live.MethodByName("TypeForOID"), m.live.MethodByName("TypeForName")
-		m.names = map[string]pgxName{}
+		m.byOID = m.live.MethodByName("TypeForOID")
+		m.byName = m.live.MethodByName("TypeForName")
+		m.names = map[string]typeName{}
 	}
 }
 
@@ -45,22 +44,22 @@ func defaultMap(mapType reflect.Type) reflect.Value {
 // named returns the type that a column's DatabaseTypeName seems to stand for, or
 // a nil pointer. That is certain only for a built-in type, because the name has
 // lost its letter case and its schema.
-func (m *pgxMap) named(typeName string) (typ reflect.Value, builtIn bool) {
-	name, ok := m.names[typeName]
+func (m *ConnTypes) named(databaseTypeName string) (typ reflect.Value, builtIn bool) {
+	name, ok := m.names[databaseTypeName]
 	if !ok {
-		name.lower = reflect.ValueOf(strings.ToLower(typeName))
+		name.lower = reflect.ValueOf(strings.ToLower(databaseTypeName))
 		if typ := lookUp(defaultMap(m.live.Type()).MethodByName("TypeForName"), name.lower); !typ.IsNil() {
 			name.builtInOID = oidOf(typ)
 		}
-		m.names[typeName] = name
+		m.names[databaseTypeName] = name
 	}
 	typ = lookUp(m.byName, name.lower)
 	return typ, !typ.IsNil() && oidOf(typ) == name.builtInOID
 }
 
-// A pgxTypes holds the types of one result's columns as they were registered
+// A resultTypes holds the types of one result's columns as they were registered
 // when it was read. A hook may register others before the connection's next query.
-type pgxTypes struct {
+type resultTypes struct {
 	mapType  reflect.Type
 	list     []reflect.Value // each is a *pgtype.Type, which pgx forbids changing
 	wrappers reflect.Value   // a copy of the map's TryWrapScanPlanFuncs
@@ -70,17 +69,13 @@ type pgxTypes struct {
 	idle sync.Pool
 }
 
-func (m *pgxMap) newTypes() *pgxTypes {
+func (m *ConnTypes) newTypes() *resultTypes {
 	wrappers := m.live.Elem().FieldByName("TryWrapScanPlanFuncs")
-	return &pgxTypes{mapType: m.live.Type(), wrappers: reflect.AppendSlice(reflect.Zero(wrappers.Type()), wrappers)}
+	return &resultTypes{mapType: m.live.Type(), wrappers: reflect.AppendSlice(reflect.Zero(wrappers.Type()), wrappers)}
 }
 
 // typesOf returns conn's types for the OIDs, or nil if a replay cannot use them.
-func (m *pgxMap) typesOf(conn driver.Conn, oids []uint32) *pgxTypes {
-	conn, path := driverOf(conn)
-	if path != pgxPath {
-		return nil
-	}
+func (m *ConnTypes) typesOf(conn driver.Conn, oids []uint32) *resultTypes {
 	m.open(conn)
 	types := m.newTypes()
 	for _, oid := range oids {
@@ -93,7 +88,7 @@ func (m *pgxMap) typesOf(conn driver.Conn, oids []uint32) *pgxTypes {
 
 // add adds typ, unless it is nil, and the types of its elements and fields. It
 // reports false if a replay cannot use one of their codecs.
-func (t *pgxTypes) add(m *pgxMap, typ reflect.Value) bool {
+func (t *resultTypes) add(m *ConnTypes, typ reflect.Value) bool {
 	if typ.IsNil() || slices.ContainsFunc(t.list, typ.Equal) {
 		return true
 	}
@@ -102,7 +97,7 @@ func (t *pgxTypes) add(m *pgxMap, typ reflect.Value) bool {
 }
 
 // walk is add for v, which is part of the type with that OID.
-func (t *pgxTypes) walk(m *pgxMap, v reflect.Value, oid uint32) bool {
+func (t *resultTypes) walk(m *ConnTypes, v reflect.Value, oid uint32) bool {
 	switch v.Kind() {
 	case reflect.Interface:
 		// A codec from another package can be shared only if it has no state. It must
@@ -113,7 +108,7 @@ func (t *pgxTypes) walk(m *pgxMap, v reflect.Value, oid uint32) bool {
 		return t.walk(m, v.Elem(), oid)
 	case reflect.Pointer:
 		if v.IsNil() || v.Type() != t.list[0].Type() {
-			return packageOf(v.Type()) != pgtypePath || t.walk(m, v.Elem(), oid)
+			return v.Type().Elem().PkgPath() != pgtypePath || t.walk(m, v.Elem(), oid)
 		}
 		// pgx tries an element's own codec first, and then the one registered for its OID.
 		oid = oidOf(v)
@@ -135,7 +130,7 @@ func (t *pgxTypes) walk(m *pgxMap, v reflect.Value, oid uint32) bool {
 }
 
 // scan does what the connection's Map.Scan did. It is safe for concurrent use.
-func (t *pgxTypes) scan(oid uint32, format int16, wire []byte, dest any) error {
+func (t *resultTypes) scan(oid uint32, format int16, wire []byte, dest any) error {
 	m := t.idle.Get()
 	if m == nil {
 		fresh := defaultMap(t.mapType)
@@ -155,10 +150,11 @@ func (t *pgxTypes) scan(oid uint32, format int16, wire []byte, dest any) error {
 // cloneType copies a *pgtype.Type or a part of one. pgtype's codecs keep their
 // settings in exported fields, which are copied, and their caches in the others.
 func cloneType(v reflect.Value) reflect.Value {
-	switch t := v.Type(); {
+	t := v.Type()
+	switch {
 	case t.Kind() == reflect.Interface && !v.IsNil():
 		return cloneType(v.Elem())
-	case t.Kind() == reflect.Pointer && packageOf(t) == pgtypePath && !v.IsNil():
+	case t.Kind() == reflect.Pointer && t.Elem().PkgPath() == pgtypePath && !v.IsNil():
 		clone := reflect.New(t.Elem())
 		clone.Elem().Set(cloneType(v.Elem()))
 		return clone
