@@ -89,7 +89,7 @@ func testDistinctKeys(t *testing.T, f front) {
 	const hotKeys = 100
 	keys, limit := sized(1_000_000, 40_000), int64(sized(16*mib, 2*mib))
 	if f.pgx { // its fake is slower
-		keys, limit = sized(100_000, 20_000), int64(sized(4*mib, 2*mib))
+		keys, limit = sized(100_000, 12_000), int64(sized(4*mib, 2*mib))
 	}
 	db, c := f.answering(t, with(4, sc.Config{MaxCacheBytes: limit}), fakedb.Row(strings.Repeat("x", 100)))
 	ctx := allow(sc.MaxAge(time.Hour))
@@ -97,6 +97,9 @@ func testDistinctKeys(t *testing.T, f front) {
 		if err := db.QueryRowContext(ctx, byID, id).Scan(new(string)); err != nil {
 			t.Fatal(err)
 		}
+	}
+	if err := db.Ping(); err != nil { // the connection is not to count
+		t.Fatal(err)
 	}
 	grown := heapSince()
 	// askHot returns how many hot keys were in.
@@ -141,8 +144,12 @@ func testNothingIsHeld(t *testing.T, f front) {
 	if err := db.Ping(); err != nil { // the connection is not to count
 		t.Fatal(err)
 	}
+	keys := 20_000
+	if f.pgx { // its fake is slower
+		keys = sized(20_000, 4000)
+	}
 	grown := heapSince()
-	for id := range 20_000 {
+	for id := range keys {
 		if err := db.QueryRowContext(allow(), byID, id).Scan(new(string)); err != nil {
 			t.Fatal(err)
 		}

@@ -46,13 +46,17 @@ func TestUnsharableResultCostsTwoQueryTimes(t *testing.T) {
 		{"MaxBufferedBytes", sc.Config{MaxBufferedBytes: 80 << 10}, kib(100), 100, sc.ReasonBufferFull, false},
 	} {
 		test := func(r *rig) {
+			callers := 50
+			if r.pgx && c.cfg.MaxResultBytes+c.cfg.MaxBufferedBytes == 0 { // its fake copies each caller's 9 MiB
+				callers = 3
+			}
 			r.serve(c.server)
 			r.read(allow())
-			for _, other := range r.crowd(allow(), 49) {
+			for _, other := range r.crowd(allow(), callers-1) {
 				equal(r, "rows", other.as(sc.OutcomeBypassed).because(c.reason).at(2*took).rows, c.rows)
 				r.check(other.err)
 			}
-			equal(r, "executions", len(r.sentAt()), 50)
+			equal(r, "executions", len(r.sentAt()), callers)
 
 			r.serve(taking(took))
 			equal(r, "the next call skips waiting", r.read(allow()).wait().event.Outcome == sc.OutcomeBypassed, c.passes)

@@ -38,7 +38,7 @@ func TestSimulation(t *testing.T) { eachFront(t, testSimulation) }
 func testSimulation(t *testing.T, f front) {
 	count := *seedCount
 	if count == 0 && f.pgx {
-		count = uint64(sized(600, 150))
+		count = uint64(sized(600, 80))
 	} else if count == 0 {
 		count = uint64(sized(1500, 300))
 	}

@@ -22,18 +22,25 @@ type statement struct {
 	prepared driver.Stmt // nil unless it has a name
 }
 
-// These do not use the library's own scanner, so that a fault there cannot hide itself.
-var (
-	commentOrString = regexp.MustCompile(`(?s)/\*.*?\*/|--[^\n]*|'[^']*'`)
-	parameter       = regexp.MustCompile(`\$\d+`)
-)
+var parameter = regexp.MustCompile(`\$\d+`)
 
-// code returns sql with spaces in place of its comments and strings.
+// code returns sql with spaces in place of its comments and strings. It does not use the library's own scanner, so
+// that a fault there cannot hide itself.
 func code(sql string) string {
-	if !strings.ContainsAny(sql, "/-'") {
-		return sql
+	out := []byte(sql)
+	for i := 0; i < len(sql); i++ {
+		for _, marks := range [...][2]string{{"/*", "*/"}, {"--", "\n"}, {"'", "'"}} {
+			if sql[i] != marks[0][0] || !strings.HasPrefix(sql[i:], marks[0]) {
+				continue
+			}
+			_, rest, _ := strings.Cut(sql[i+len(marks[0]):], marks[1])
+			end := len(sql) - len(rest)
+			copy(out[i:end], strings.Repeat(" ", end-i))
+			i = end - 1
+			break
+		}
 	}
-	return commentOrString.ReplaceAllStringFunc(sql, func(s string) string { return strings.Repeat(" ", len(s)) })
+	return string(out)
 }
 
 // split returns the statements of a simple query.
