@@ -179,7 +179,7 @@ func (c *caller) writeOn(h handle) {
 	case n == 2 && c.pgx:
 		batch := new(pgx.Batch)
 		batch.Queue(update)
-		_ = c.db.pgx.SendBatch(context.WithoutCancel(c.ctx), batch).Close() // see pipelinesLeak
+		_ = c.db.pgx.SendBatch(c.ctx, batch).Close()
 	case n == 2:
 		_, _ = c.write.ExecContext(c.ctx)
 	case onConn:

@@ -80,7 +80,7 @@ func testSimulation(t *testing.T, f front) {
 func simulate(t *testing.T, f front, seed uint64, seen map[string]int) {
 	passed := false
 	defer func() { // also when synctest panics because goroutines are left
-		if f.pgx && pipelinesLeak() {
+		if f.pgx && oldPgx() {
 			if p := recover(); p != nil {
 				passed = !t.Failed() && strings.Contains(fmt.Sprint(p), "main bubble goroutine has exited")
 			}
@@ -93,8 +93,9 @@ func simulate(t *testing.T, f front, seed uint64, seen map[string]int) {
 	passed = !t.Failed()
 }
 
-// pipelinesLeak reports whether this is an old pgx, which leaves a goroutine behind when a pipeline's connection fails.
-func pipelinesLeak() bool {
+// oldPgx reports whether this is a pgx such as 5.7.0. When a connection fails during one of its own pipelines, that
+// leaves a goroutine behind, and may not tell the tracer that the statement has ended.
+func oldPgx() bool {
 	_, isNew := reflect.TypeFor[*pgconn.Pipeline]().MethodByName("SendQueryStatement")
 	return !isNew
 }
@@ -285,7 +286,7 @@ func (s *sim) run(seen map[string]int) {
 	if err := errors.Join(leftOver(stats), leftOver(s.c.Stats()), s.fake.Check(), s.withinCap()); err != nil {
 		s.t.Error(err)
 	}
-	if s.tracer != nil {
+	if s.tracer != nil && !oldPgx() {
 		equal(s.t, "statements that the tracer saw start and not end", s.tracer.open.Load(), 0)
 	}
 	s.judge(stats, seen)
