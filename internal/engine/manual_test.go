@@ -21,6 +21,10 @@ const (
 	writePrice = "UPDATE /* sqlcollapse tag=price:$2 */ prices SET cents = $1 WHERE id = $2"
 )
 
+const writePrices = `
+	UPDATE /* sqlcollapse tag=price:$1 */ prices SET cents = 0 WHERE id = ANY($1)
+`
+
 func forTenant(ctx context.Context, tenant string) context.Context {
 	ctx = sqlcollapse.WithTags(ctx, "tenant:"+tenant)
 	return ctx
@@ -33,6 +37,9 @@ func TestManualsTags(t *testing.T) {
 		r.ask(forTenant(bg, "a"), readPrice, 7).gets(2)
 		r.exec(forTenant(bg, "a"), update)
 		r.ask(forTenant(bg, "a"), readPrice, 7).gets(3)
+		r.fake.CheckArg = acceptAll
+		r.exec(bg, writePrices, []int64{6, 7})
+		r.ask(forTenant(bg, "a"), readPrice, 7).gets(4)
 	})
 }
 
