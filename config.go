@@ -210,7 +210,7 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		Scope:         cfg.Scope,
 		RequireScope:  cfg.RequireScope,
 		IgnoreValue:   cfg.IgnoreValue,
-		Postgres:      cfg.Dialect == DialectPostgres,
+		Dialect:       sqltext.Dialect(cfg.Dialect),
 		ShareInTx:     cfg.ShareInTx,
 		MaxOverflow:   cfg.MaxOverflow,
 		MaxCacheBytes: cfg.MaxCacheBytes,

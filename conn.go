@@ -23,32 +23,25 @@ var _ interface {
 	driver.Validator
 } = (*conn)(nil)
 
-// A conn is a virtual connection. database/sql takes a connection before it calls the driver, so a waiter with a
-// real one would keep it from others. A conn leases a real one only to send something, and is then pinned to that
-// until database/sql takes the conn back.
+// A conn is a virtual connection. database/sql takes a connection before it calls the driver, so a waiting caller with
+// a real one would keep it from others. A conn leases a real one only to send something, and then keeps it until
+// database/sql takes the conn back. Only a read that others may be waiting for gives it back sooner.
 //
 // database/sql makes one call at a time on a conn and its statements, so there is no lock.
 type conn struct {
 	connector *Connector
 	virtual   connpool.Virtual
-	checkout  context.Context // that database/sql took the conn with, if that is known
-	pin       *pin            // made for the first lease, since most waiters never need one
+	callerCtx context.Context // that database/sql took the conn with, if that is known
+	lease     *lease          // nil until the first, since most waiting callers never need one
 	tx        *tx
-	broken    bool
+
+	broken                bool
+	releaseAfterStatement bool // see mustReleaseAfterStatement
 }
 
 func (c *Connector) newConn() *conn {
 	c.pool.VirtualOpened()
 	return &conn{connector: c}
-}
-
-// standIn returns a conn for a flight that cn's caller starts, and may leave. database/sql does not know of it.
-func (cn *conn) standIn() *conn {
-	s := &conn{connector: cn.connector, pin: &pin{connector: cn.connector, caller: cn.virtual.Caller(), forFlight: true}}
-	if cn.tx != nil {
-		s.tx = cn.tx.standIn(s)
-	}
-	return s
 }
 
 // engineTx returns nil outside a transaction.
@@ -59,45 +52,44 @@ func (cn *conn) engineTx() *engine.Tx {
 	return &cn.tx.Tx
 }
 
-func (cn *conn) pinned() bool { return cn.pin != nil && cn.pin.lease.Held() }
-
-// use runs op on the pinned connection, which it leases if there is none.
-func (cn *conn) use(ctx context.Context, x engine.Execution, why purpose, op func(*pin) error) (noConn bool, err error) {
-	if cn.broken {
+// use runs op on the conn's real connection, which it leases if there is none. prepares says that op needs a prepared
+// statement.
+func (cn *conn) use(ctx context.Context, x engine.Execution, prepares bool, op func(*lease) error) (noConn bool, err error) {
+	switch {
+	case cn.broken:
 		return true, driver.ErrBadConn
-	}
-	if cn.tx != nil {
+	case cn.tx != nil:
 		return cn.tx.use(ctx, x, op)
-	}
-	if cn.pinned() {
-		return false, op(cn.pin)
-	}
-	return cn.lease(ctx, x, why, op)
-}
-
-func (cn *conn) lease(ctx context.Context, x engine.Execution, why purpose, op func(*pin) error) (noConn bool, err error) {
-	if cn.pin == nil {
-		cn.pin = &pin{connector: cn.connector}
+	case cn.lease.held():
+		return false, op(cn.lease)
 	}
 	if x.Session == nil {
 		x.Session = cn.sessionContext(ctx)
 	}
-	if !cn.pin.forFlight {
-		cn.pin.caller, cn.pin.brief = cn.virtual.Caller(), cn.endsUnseen()
-	}
-	return cn.pin.open(ctx, x, why, op)
+	req := cn.newLease()
+	req.prepares = prepares
+	return cn.lease.open(ctx, x, req, op)
 }
 
-// endsUnseen reports whether a lease that begins now has to end with its statement or transaction. That is so if a
-// wrapper above may be hiding IsValid, since an idle conn would else keep its real connection from the others.
-func (cn *conn) endsUnseen() bool {
+// newLease readies cn.lease to be opened.
+func (cn *conn) newLease() leaseRequest {
+	if cn.lease == nil {
+		cn.lease = &lease{connector: cn.connector}
+	}
+	cn.releaseAfterStatement = cn.mustReleaseAfterStatement()
+	return leaseRequest{caller: cn.virtual.Caller()}
+}
+
+// mustReleaseAfterStatement reports whether a lease that begins now has to end with its statement or transaction. That
+// is so if a wrapper above may be hiding IsValid, since an idle conn would else keep its real connection from others.
+func (cn *conn) mustReleaseAfterStatement() bool {
 	if cn.connector.sawIsValid.Load() {
 		return false
 	}
 	if cn.tx != nil {
-		return !cn.tx.ofConn // it was held back, so the call stack no longer tells
+		return !cn.tx.onSQLConn // it was held back, so the call stack no longer tells
 	}
-	if cn.pin.brief { // an earlier lease has ended, and IsValid did not follow
+	if cn.releaseAfterStatement { // an earlier lease has ended, and IsValid did not follow
 		cn.warnOfHiddenIsValid()
 	}
 	return driverutil.CalledFrom() != driverutil.FromConn
@@ -108,60 +100,46 @@ func (cn *conn) warnOfHiddenIsValid() {
 		"fix", "make sqlcollapse the outermost wrapper")
 }
 
-// done follows a statement or a transaction, given the error that it ended with. It ends the leases that
-// database/sql will not end.
-func (cn *conn) done(err error) {
-	switch {
-	case !cn.pinned():
-	case cn.pin.forFlight && cn.tx != nil: // a flight's transaction has only this one read
-		cn.tx.note(err)
-		cn.tx.GiveUp()
-	case (cn.pin.forFlight || cn.pin.brief) && !cn.pin.inTx:
+// statementEnded follows a statement or a transaction, given the error that it ended with. It ends the lease if
+// database/sql may not say when to.
+func (cn *conn) statementEnded(err error) {
+	if cn.releaseAfterStatement && cn.lease.held() && !cn.lease.inTx {
 		cn.broken = cn.broken || badConn(err)
-		cn.unpin()
-		cn.checkout = nil
+		cn.release()
+		cn.callerCtx = nil
 	}
 }
 
-// unpin ends the lease, if there is one, and keeps its connection for others unless the conn is broken.
-func (cn *conn) unpin() {
-	if cn.pinned() && !cn.pin.close(cn.broken) {
+// release ends the lease, if there is one, and leaves its connection to others unless the conn is broken.
+func (cn *conn) release() {
+	if cn.lease.held() && !cn.lease.close(cn.broken) {
 		cn.broken = true
 	}
 }
 
-// discardUnless is deferred around driver code whose panic must not cost the pool a place.
-func (cn *conn) discardUnless(returned *bool) {
-	if !*returned && cn.pinned() {
-		if cn.pin.discardUnless(returned); cn.tx != nil {
-			cn.tx.lostConn()
-		}
-	}
-}
-
-// borrow runs op, which leaves nothing in the session, without pinning.
-func (cn *conn) borrow(ctx context.Context, why purpose, op func(*pin) error) error {
-	pinned := cn.pinned()
-	_, err := cn.use(ctx, engine.Execution{}, why, op)
-	if !pinned && cn.pinned() && cn.tx == nil && !badConn(err) {
-		cn.pin.brief = false
-		cn.unpin()
+// useBriefly is use for an op that leaves nothing in the session, so that a lease made for it can end with it.
+func (cn *conn) useBriefly(ctx context.Context, prepares bool, op func(*lease) error) error {
+	hadLease := cn.lease.held()
+	_, err := cn.use(ctx, engine.Execution{}, prepares, op)
+	if !hadLease && cn.lease.held() && cn.tx == nil && !badConn(err) {
+		cn.releaseAfterStatement = false
+		cn.release()
 	}
 	return err
 }
 
-// otherCheckout returns the checkout's context, or nil if that is known to be ctx.
-func (cn *conn) otherCheckout(ctx context.Context) context.Context {
-	if ctxvalues.Same(ctx, cn.checkout) {
+// otherContext returns the context that database/sql took the conn with, or nil if that is known to be ctx.
+func (cn *conn) otherContext(ctx context.Context) context.Context {
+	if ctxvalues.Same(ctx, cn.callerCtx) {
 		return nil
 	}
-	return cn.checkout
+	return cn.callerCtx
 }
 
-// sessionContext returns the context for dialling and resetting. The bare driver would have done that at the
-// checkout, so the values are that context's. It may have ended since, so the deadline is the statement's.
+// sessionContext returns the context for dialling and resetting. The bare driver would have done that when
+// database/sql took the conn, so the values are from then. That context may have ended, so the deadline is ctx's.
 func (cn *conn) sessionContext(ctx context.Context) context.Context {
-	return ctxvalues.WithValuesOf(ctx, cn.checkout)
+	return ctxvalues.WithValuesOf(ctx, cn.callerCtx)
 }
 
 // IsValid is how database/sql says that it has taken the conn back.
@@ -169,8 +147,8 @@ func (cn *conn) IsValid() bool {
 	if c := cn.connector; !c.sawIsValid.Load() {
 		c.sawIsValid.Store(true)
 	}
-	cn.unpin()
-	cn.checkout = nil
+	cn.release()
+	cn.callerCtx = nil
 	cn.connector.pool.VirtualReturned(&cn.virtual)
 	return !cn.broken
 }
@@ -179,10 +157,11 @@ func (cn *conn) ResetSession(ctx context.Context) error {
 	if !cn.connector.sawIsValid.Load() {
 		cn.warnOfHiddenIsValid()
 	}
-	if cn.unpin(); cn.broken {
+	cn.release()
+	if cn.broken {
 		return driver.ErrBadConn
 	}
-	cn.checkout = ctx
+	cn.callerCtx = ctx
 	cn.connector.pool.VirtualReused(&cn.virtual)
 	return nil
 }
@@ -190,7 +169,7 @@ func (cn *conn) ResetSession(ctx context.Context) error {
 func (cn *conn) Close() error {
 	// database/sql skips IsValid after driver.ErrBadConn.
 	cn.broken = true
-	cn.unpin()
+	cn.release()
 	return cn.connector.pool.VirtualClosed(&cn.virtual)
 }
 
@@ -198,15 +177,15 @@ func (cn *conn) Close() error {
 func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (cn *conn) Ping(ctx context.Context) error {
-	return cn.borrow(ctx, toSend, func(p *pin) error { return driverutil.Ping(ctx, p.conn().Inner) })
+	return cn.useBriefly(ctx, false, func(l *lease) error { return driverutil.Ping(ctx, l.conn().Inner) })
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), args: args}.run(ctx)
+	return cn.query(ctx, statement{text: cn.connector.engine.Texts.Lookup(sql), args: args})
 }
 
 func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
-	return query{conn: cn, text: cn.connector.engine.Texts.Lookup(sql), args: args}.exec(ctx)
+	return cn.exec(ctx, statement{text: cn.connector.engine.Texts.Lookup(sql), args: args})
 }
 
 // RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
@@ -226,12 +205,11 @@ func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
 
 func (cn *conn) raw(ctx context.Context) (inner driver.Conn, err error) {
 	if cn.tx != nil {
-		cn.tx.MakeReal(engine.CauseStatement)
+		cn.tx.MakeOrdinary(engine.CauseStatement)
 	}
-	_, err = cn.use(ctx, engine.Execution{}, toSend, func(p *pin) error {
-		inner = p.lendRaw()
-		e := cn.connector.engine
-		e.TagWrite(ctx, cn.engineTx(), e.Texts.Lookup(""), nil, &dataOf(p.conn()).tagged)
+	_, err = cn.use(ctx, engine.Execution{}, false, func(l *lease) error {
+		inner = l.lend(ctx, cn.engineTx())
+		cn.releaseAfterStatement = false
 		return nil
 	})
 	return inner, err

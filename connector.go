@@ -85,7 +85,7 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	cn := c.newConn()
 	if !driverutil.ForNobody(ctx) {
-		cn.checkout = ctx
+		cn.callerCtx = ctx
 	}
 	return cn, nil
 }
@@ -97,12 +97,21 @@ func (c *Connector) Driver() driver.Driver { return boundDriver{c.driver, c} }
 // inner connector. Transactions, open rows and flights with waiters finish.
 func (c *Connector) Close() (err error) {
 	c.closeOnce.Do(func() {
-		c.engine.Close()
-		if err = c.pool.Close(); c.inner != nil {
-			err = errors.Join(err, c.inner.Close())
+		inner := c.inner
+		if c.engine.StopHoldingBack(func() { _ = closeIfSet(c.inner) }) { // by then nobody is there to be told
+			inner = nil // a transaction that has begun may yet need it to dial
 		}
+		c.engine.Close()
+		err = errors.Join(c.pool.Close(), closeIfSet(inner))
 	})
 	return err
+}
+
+func closeIfSet(c io.Closer) error {
+	if c == nil {
+		return nil
+	}
+	return c.Close()
 }
 
 // Mode returns the mode in force.

@@ -26,16 +26,16 @@ type PanicError struct {
 // Error leaves both fields out, since they may quote data.
 func (*PanicError) Error() string { return "sqlcollapse: the driver panicked during a shared query" }
 
-// A spentError is the driver.ErrBadConn of a flight that has had all its tries. It does not match that error, or
+// A retriedError is the driver.ErrBadConn of a flight that has had all its tries. It does not match that error, or
 // database/sql would try again for each waiter. So it has no Unwrap.
-type spentError struct{ err error }
+type retriedError struct{ err error }
 
-func (e spentError) Error() string { return e.err.Error() }
+func (e retriedError) Error() string { return e.err.Error() }
 
-func (e spentError) Is(target error) bool {
+func (e retriedError) Is(target error) bool {
 	return target != driver.ErrBadConn && errors.Is(e.err, target)
 }
 
-func (e spentError) As(target any) bool { return errors.As(e.err, target) }
+func (e retriedError) As(target any) bool { return errors.As(e.err, target) }
 
 func badConn(err error) bool { return err != nil && errors.Is(err, driver.ErrBadConn) }

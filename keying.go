@@ -23,5 +23,5 @@ func argumentsOf[V any](values []V) engine.Args {
 // text to a direct call, which one with arguments also is under interpolateParams.
 func (q *query) binary() bool {
 	dialect := q.conn.connector.dialect
-	return q.stmt != nil && (dialect == DialectMySQL || dialect == DialectAuto && len(q.args) == 0)
+	return q.prepared != nil && (dialect == DialectMySQL || dialect == DialectAuto && len(q.args) == 0)
 }

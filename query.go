@@ -5,31 +5,31 @@ import (
 	"database/sql/driver"
 	"sync"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A query is one call of Query or Exec, direct or prepared.
+var _ engine.Query[driver.Rows] = (*query)(nil)
+
+// A query is one call of Query on a conn. It is sent on that conn's lease.
 type query struct {
 	conn *conn
-	text *sqltext.Text
-	stmt *stmt // nil for a direct call
-	args engine.Args
+	statement
 }
 
-// run hands a marked query to the engine, and sends any other itself.
-func (q query) run(ctx context.Context) (driver.Rows, error) {
-	cn, c, t := q.conn, q.conn.connector, q.conn.tx
+// query hands a marked query to the engine, and sends any other itself.
+func (cn *conn) query(ctx context.Context, s statement) (driver.Rows, error) {
+	c, t := cn.connector, cn.tx
 	c.warnOfOuterLimit()
-	if q.tellTx(ctx) {
+	q := query{cn, s}
+	if t != nil && t.isSetup(&s) {
 		return q.querySetup(ctx)
 	}
-	mark, marked := c.engine.MarkOf(ctx, q.text)
+	mark, marked := c.engine.MarkOf(ctx, s.text)
 	if !marked {
 		if t != nil {
-			t.MakeReal(engine.CauseStatement)
+			t.BeforeStatement(s.text)
 		}
 		rows, _, err := q.Execute(ctx, engine.Execution{})
 		return rows, err
@@ -37,14 +37,14 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 	onHeap := queries.Get().(*query)
 	*onHeap = q
 	req := engine.Request[driver.Rows]{
-		Text: q.text, Args: q.args, Mark: mark, Query: onHeap, Checkout: cn.otherCheckout(ctx), Binary: q.binary(),
+		Text: s.text, Args: s.args, Mark: mark, Query: onHeap, Checkout: cn.otherContext(ctx), Binary: q.binary(),
 	}
 	var stop context.CancelFunc
 	if t != nil {
 		req.Tx = &t.Tx
-		ctx, stop = t.alsoEnds(ctx)
+		ctx, stop = t.endWithTx(ctx)
 	} else {
-		req.Pinned = cn.pinned() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn
+		req.Pinned = cn.lease.held() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn
 	}
 	rows, err := c.engine.Do(ctx, req)
 	if err != nil {
@@ -63,67 +63,143 @@ func (q query) run(ctx context.Context) (driver.Rows, error) {
 // queries spares a marked call an allocation. The engine uses a Query only until Do returns.
 var queries = sync.Pool{New: func() any { return new(query) }}
 
-// tellTx comes before any statement. If q is setup of a transaction, it makes it part of the key of the reads that
-// follow, and reports true.
-func (q *query) tellTx(ctx context.Context) (setup bool) {
-	t := q.conn.tx
-	if t == nil {
-		return false
-	}
-	if t.openRows > 0 {
-		t.MakeReal(engine.CauseStatement) // what the driver then does is its own affair
-	}
-	if setup = engine.IsSetup(q.text, q.args); setup {
-		t.AddSetup(ctx, q.text, q.args)
-	}
-	return setup
-}
-
-// querySetup runs setup whose row is wanted. The transaction can still be shared.
-func (q *query) querySetup(ctx context.Context) (driver.Rows, error) {
-	t, again := q.conn.tx, *q
-	if !t.Held() {
-		rows, _, err := q.Execute(ctx, engine.Execution{})
-		return rows, err
-	}
-	again.args = argkey.Copy(q.args)
-	rows, _, err := q.Execute(ctx, engine.Execution{})
-	if err != nil {
-		t.Fail()
-		return nil, err
-	}
-	t.hold(&again) // in case the transaction gives its connection up, and begins anew
-	t.sent++
-	return t.reading(rows, func() {}), nil
-}
-
 // readsLeaveTraces reports whether the next statement on a sql.Conn can ask about the last read, as MySQL's SHOW
 // WARNINGS and FOUND_ROWS do. That read must then have run on the same connection.
 func (c *Connector) readsLeaveTraces() bool {
 	return c.dialect == DialectMySQL || c.dialect == DialectAuto
 }
 
-// exec sends q as the bare driver would, unless it is setup that can be held back. An Exec is never shared.
-func (q query) exec(ctx context.Context) (res driver.Result, err error) {
-	switch t, setup := q.conn.tx, q.tellTx(ctx); {
-	case setup && t.Held():
-		if t.hold(&q); q.text.Setup.Selects {
-			return driver.RowsAffected(1), nil
-		}
-		return driver.RowsAffected(0), nil
-	case t != nil && !setup:
-		t.MakeReal(engine.CauseStatement)
+// querySetup runs setup whose row is wanted. The transaction can still be shared.
+func (q *query) querySetup(ctx context.Context) (rows driver.Rows, err error) {
+	t := q.conn.tx
+	execute := func() error {
+		rows, _, err = q.Execute(ctx, engine.Execution{})
+		return err
 	}
-	writes := q.text.Class != sqltext.Read && !engine.IsSetup(q.text, q.args)
-	_, err = q.conn.use(ctx, engine.Execution{}, q.purpose(), func(p *pin) (err error) {
+	if !t.AddSetup(ctx, q.text, q.args) {
+		err = execute()
+		return rows, err
+	}
+	if err := t.QuerySetup(execute); err != nil {
+		return nil, err
+	}
+	return t.reading(rows, func() {}), nil
+}
+
+// Execute implements [engine.Sender].
+func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Rows, noConn bool, err error) {
+	if !engine.OnlyReads(q.text) && !engine.IsSetup(q.text, q.args) {
+		return q.executeWrite(ctx)
+	}
+	cn := q.conn
+	noConn, err = cn.use(ctx, x, q.prepared != nil, func(l *lease) (err error) {
+		rows, err = q.query(ctx, l)
+		return err
+	})
+	if err != nil {
+		cn.statementEnded(err)
+		return nil, noConn, err
+	}
+	if cn.releaseAfterStatement && !x.Shared {
+		rows = driverutil.AfterClose(rows, cn.statementEnded)
+	}
+	return rows, false, nil
+}
+
+// executeWrite sends a query that writes. It may have committed when it returns, or do so only when its rows close.
+func (q *query) executeWrite(ctx context.Context) (rows driver.Rows, noConn bool, err error) {
+	cn := q.conn
+	var w write
+	noConn, err = cn.use(ctx, engine.Execution{}, q.prepared != nil, func(l *lease) (err error) {
+		w = cn.beginWrite(ctx, &q.statement)
+		open := false
+		defer func() {
+			if !open { // it has failed, or panicked
+				w.end(err)
+			}
+		}()
+		rows, err = q.query(ctx, l)
+		open = err == nil
+		return err
+	})
+	if err != nil {
+		cn.statementEnded(err)
+		return nil, noConn, err
+	}
+	w.RowsOpen()
+	return driverutil.AfterClose(rows, func(err error) {
+		w.end(err)
+		cn.statementEnded(err)
+	}), false, nil
+}
+
+// Capture implements [engine.Sender].
+func (q *query) Capture(ctx context.Context, rows driver.Rows) (engine.Result[driver.Rows], driver.Rows, Reason) {
+	cn := q.conn
+	if cn.tx == nil {
+		return cn.lease.capture(ctx, rows, cn.statementEnded, func(err error) { cn.lease.close(badConn(err)) })
+	}
+	returned := false
+	defer cn.tx.discardUnless(&returned)
+	res, stream, why := cn.lease.capture(ctx, rows, cn.statementEnded, func(err error) { _ = cn.tx.note(err) })
+	returned = true
+	return res, stream, why
+}
+
+// AfterClose implements [engine.Query].
+func (q *query) AfterClose(rows driver.Rows, done func()) driver.Rows {
+	cn := q.conn
+	if cn.tx != nil {
+		return cn.tx.reading(rows, done)
+	}
+	return driverutil.AfterClose(rows, func(err error) {
+		done()
+		cn.statementEnded(err)
+	})
+}
+
+// Connect implements [engine.Sender].
+func (q *query) Connect(ctx context.Context, x engine.Execution) error {
+	if q.conn.lease.held() {
+		return nil // it must not wait for a second connection
+	}
+	return q.conn.connector.withLease(ctx, x.Session, q.conn.virtual.Caller(), func(*lease) error { return nil })
+}
+
+// Ask implements [engine.Sender].
+func (q *query) Ask(ctx context.Context, sql string) (engine.Table, error) {
+	cn := q.conn
+	if cn.lease.held() {
+		return cn.lease.ask(ctx, sql)
+	}
+	return cn.connector.ask(ctx, cn.sessionContext(ctx), cn.virtual.Caller(), sql)
+}
+
+// exec sends s as the bare driver would, unless it is setup that can be held back. An Exec is never shared.
+func (cn *conn) exec(ctx context.Context, s statement) (res driver.Result, err error) {
+	if t := cn.tx; t != nil && !t.isSetup(&s) {
+		t.BeforeStatement(s.text)
+	} else if t != nil && t.AddSetup(ctx, s.text, s.args) {
+		return setupResult(s.text.Setup), nil
+	}
+	writes := s.text.Class != sqltext.Read && !engine.IsSetup(s.text, s.args)
+	_, err = cn.use(ctx, engine.Execution{}, s.prepared != nil, func(l *lease) (err error) {
 		if writes {
-			end := q.write(ctx, p)
-			defer func() { end(err) }()
+			w := cn.beginWrite(ctx, &s)
+			defer func() { w.end(err) }()
 		}
-		res, err = send(ctx, p, &q, driverutil.Exec, driverutil.StmtExec)
+		res, err = s.exec(ctx, l)
 		return err
 	})
 	res = driverutil.Snapshot(res)
-	q.conn.done(err)
+	cn.statementEnded(err)
 	return res, err
+}
+
+// setupResult returns what the driver would have for setup that was held back.
+func setupResult(s *sqltext.Setup) driver.Result {
+	if s.Selects {
+		return driver.RowsAffected(1)
+	}
+	return driver.RowsAffected(0)
 }

@@ -47,18 +47,43 @@ func (b *backend) Decode(_ context.Context, data []byte) (engine.Result[driver.R
 
 // borrow lends a real connection to a result from another process, which may need the driver's types.
 func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *sqlrows.ConnCache)) error {
-	return b.lend(ctx, ctx, connpool.Caller{}, func(c *connpool.Conn) { use(c.Inner, &dataOf(c).types) })
-}
-
-// lend lets use have a connection on which it sends nothing.
-func (b *backend) lend(ctx, session context.Context, caller connpool.Caller, use func(*connpool.Conn)) error {
-	p := pin{connector: b.connector, caller: caller}
-	_, err := p.open(ctx, engine.Execution{Session: session, Shared: true, Progress: unwatched{}}, toSend, func(*pin) error {
-		use(p.conn())
+	return b.connector.withLease(ctx, ctx, connpool.Caller{}, func(l *lease) error {
+		use(l.conn().Inner, &l.data().types)
 		return nil
 	})
-	if err == nil {
-		p.close(false)
+}
+
+// Ask implements [engine.Backend].
+func (b *backend) Ask(ctx context.Context, sql string) (engine.Table, error) {
+	return b.connector.ask(ctx, ctx, connpool.Caller{}, sql)
+}
+
+// capture stores rows that come from l, and then calls stored with their error. If they cannot be stored it returns
+// them as a stream instead, which calls streamClosed.
+//
+// stored frees the connection before any waiting caller wakes. With a pool of one, their next statements expect the
+// same session.
+func (l *lease) capture(ctx context.Context, rows driver.Rows, streamClosed, stored func(error)) (engine.Result[driver.Rows], driver.Rows, Reason) {
+	c := l.connector
+	returned := false
+	defer l.discardUnless(&returned)
+	res, stream := sqlrows.Capture(ctx, l.conn().Inner, &l.data().types, rows, c.backend.maxResultBytes, &c.budget)
+	if stream != nil {
+		returned = true
+		return nil, driverutil.AfterClose(stream.Rows(), streamClosed), streamReasons[stream.Cause]
 	}
-	return err
+	defer func() {
+		if !returned {
+			res.Release()
+		}
+	}()
+	stored(res.Err())
+	returned = true
+	return res, nil, ""
+}
+
+var streamReasons = map[sqlrows.Cause]Reason{
+	sqlrows.TooLarge:   ReasonOversize,
+	sqlrows.OverBudget: ReasonBufferFull,
+	sqlrows.Uncopyable: ReasonUncopyable,
 }

@@ -4,24 +4,25 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
-var _ driver.Tx = (*tx)(nil)
+var _ interface {
+	driver.Tx
+	engine.TxConn
+} = (*tx)(nil)
 
-// A tx is a transaction of a virtual connection. heldtx.go has how it waits to begin on the server.
+// A tx is the application's transaction. Whatever connection it has is that of its conn's lease.
 type tx struct {
-	engine.Tx
-	conn  *conn
-	ctx   context.Context
-	opts  driver.TxOptions
-	inner driver.Tx // nil while it has no connection
-	heldBack
+	txConn
+	conn *conn
 
-	ofConn bool // it is a sql.Conn's; set only where conn.endsUnseen needs it
-	ended  bool // by a statement, so that those after it commit at once
+	cancelBegin context.CancelFunc // of the context that BEGIN was given, if that is not the transaction's
+	openRows    int                // that are being read from the connection
+	onSQLConn   bool               // it was begun on a sql.Conn; set only while IsValid has not been seen
 }
 
 func (cn *conn) Begin() (driver.Tx, error) {
@@ -29,25 +30,22 @@ func (cn *conn) Begin() (driver.Tx, error) {
 }
 
 func (cn *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	t := &tx{conn: cn, ctx: ctx, opts: opts}
+	t := &tx{txConn: txConn{opts: opts}, conn: cn}
 	cn.connector.engine.BeginTx(ctx, &t.Tx, t, isolationOf(opts), opts.ReadOnly)
 	if cn.tx != nil {
-		cn.tx.MakeReal(engine.CauseStatement) // a sql.Conn can begin a second one
+		cn.tx.MakeOrdinary(engine.CauseStatement) // a sql.Conn can begin a second one
 	}
-	if cn.pinned() || cn.broken || cn.tx != nil {
-		t.MakeReal(engine.CauseSession)
+	if cn.lease.held() || cn.broken || cn.tx != nil {
+		t.MakeOrdinary(engine.CauseSession)
+		t.Finish() // it needs no new connection later
 	}
-	if !t.Held() {
-		_, err := cn.use(ctx, engine.Execution{}, toSend, func(p *pin) error { return t.begin(ctx, p) })
-		if err != nil {
-			cn.done(err)
-			return nil, err
+	if t.HeldBack() {
+		t.onSQLConn = !cn.connector.sawIsValid.Load() && driverutil.CalledFrom() == driverutil.FromConn
+		if cn.callerCtx == nil {
+			cn.callerCtx = ctx
 		}
-	} else {
-		t.ofConn = !cn.connector.sawIsValid.Load() && driverutil.CalledFrom() == driverutil.FromConn
-		if cn.checkout == nil {
-			cn.checkout = ctx
-		}
+	} else if err := t.beginNow(ctx); err != nil {
+		return nil, err
 	}
 	cn.tx = t
 	return t, nil
@@ -63,59 +61,146 @@ func isolationOf(opts driver.TxOptions) engine.Isolation {
 	return engine.OtherIsolation
 }
 
-func (t *tx) begin(ctx context.Context, p *pin) error {
-	inner, err := driverutil.Begin(ctx, p.conn().Inner, t.opts)
-	if err == nil {
-		t.inner, p.inTx = inner, true
+// beginNow begins a transaction that is not held back, as the bare driver would.
+func (t *tx) beginNow(ctx context.Context) error {
+	_, err := t.conn.use(ctx, engine.Execution{}, false, func(l *lease) error {
+		t.lease = l
+		return t.beginOnLease(ctx)
+	})
+	if err != nil {
+		t.conn.statementEnded(err)
+		return err
 	}
-	return err
+	t.Opened()
+	return nil
+}
+
+// Begin implements [engine.TxConn].
+func (t *tx) Begin(ctx context.Context, x engine.Execution) (time.Duration, error) {
+	cn, life := t.conn, ctx
+	if t.Context().Done() != ctx.Done() {
+		// Drivers watch BEGIN's context until the transaction ends. The statement's ends only the wait for BEGIN.
+		life, t.cancelBegin = context.WithCancel(t.Context())
+		defer context.AfterFunc(ctx, t.cancelBegin)()
+	}
+	if x.Session == nil {
+		x.Session = cn.connector.engine.Keys.Learn(cn.sessionContext(ctx))
+	}
+	req := cn.newLease()
+	t.lease = cn.lease
+	took, err := t.beginOnNewLease(life, x, req)
+	if err == nil {
+		return took, nil
+	}
+	t.releaseBeginContext()
+	if ctx.Err() != nil {
+		return 0, ctx.Err()
+	}
+	return 0, err
+}
+
+// End implements [engine.TxConn].
+func (t *tx) End(how engine.Ending) {
+	t.txConn.End(how)
+	t.releaseBeginContext()
+}
+
+func (t *tx) releaseBeginContext() {
+	if t.cancelBegin != nil {
+		t.cancelBegin()
+	}
 }
 
 func (t *tx) Commit() error {
 	if t.Aborted() {
 		// The driver then reports the failed commit in its own way.
-		if _, err := t.catchUp(t.ctx, engine.Execution{}); err != nil {
+		if _, err := t.CatchUp(t.Context(), engine.Execution{}); err != nil {
 			_ = t.Rollback() // the first error says more
 			return err
 		}
 	}
-	return t.end(true)
+	return t.finish(true)
 }
 
 func (t *tx) Rollback() error {
 	// database/sql would have dropped this connection, but it sees the virtual one, which looks safe to keep.
-	if t.inner != nil && t.ctx.Err() != nil && !t.conn.pin.conn().SurvivesCancel() {
+	if t.Connected() && t.Context().Err() != nil && !t.lease.conn().SurvivesCancel() {
 		t.conn.broken = true
 	}
-	return t.end(false)
+	return t.finish(false)
 }
 
-func (t *tx) end(commit bool) (err error) {
-	cn, c := t.conn, t.conn.connector
+func (t *tx) finish(commit bool) (err error) {
+	defer t.Finish()
+	cn, l := t.conn, t.lease
 	if cn.tx == t {
 		cn.tx = nil
 	}
-	if t.inner == nil {
+	if !t.Connected() {
 		return nil
 	}
-	p := cn.pin
 	defer func() {
-		t.stopWatching()
-		cn.done(err)
+		t.releaseBeginContext()
+		cn.statementEnded(err)
 	}()
-	if p.wrote {
-		c.engine.Writes.Begin()
-		defer c.engine.Writes.End()
-		tagged := &dataOf(p.conn()).tagged
-		if !commit && c.dialect != DialectMySQL { // MySQL commits at DDL, and has tables that ignore a rollback
-			tagged.Take()
-		}
-		defer func() { c.engine.Committed(t.ctx, tagged, err) }()
+	if l.wrote {
+		write := cn.connector.engine.BeginWrite(&t.Tx, &l.data().pending)
+		defer func() { write.EndTx(t.Context(), commit, err) }()
 	}
-	p.inTx = false
-	p.conn().Session.EndTx()
+	l.inTx = false
+	l.conn().Session.EndTx()
 	if commit {
 		return t.inner.Commit()
 	}
 	return t.inner.Rollback()
+}
+
+// isSetup comes before any statement, and reports whether that is setup.
+func (t *tx) isSetup(s *statement) bool {
+	if t.openRows > 0 {
+		t.MakeOrdinary(engine.CauseStatement) // what the driver then does is its own affair
+	}
+	return engine.IsSetup(s.text, s.args)
+}
+
+// reading returns rows that come from the connection, and so can still fail the transaction.
+func (t *tx) reading(rows driver.Rows, done func()) driver.Rows {
+	t.openRows++
+	return driverutil.AfterClose(rows, func(err error) {
+		t.openRows--
+		if err != nil {
+			t.Fail()
+		}
+		done()
+	})
+}
+
+// endWithTx returns a context for a marked read that also ends with the transaction's, and what to call once the
+// read is over, or nil. On the bare driver it is BeginTx that waits for a connection, under that context.
+func (t *tx) endWithTx(ctx context.Context) (context.Context, context.CancelFunc) {
+	if done := t.Context().Done(); !t.HeldBack() || done == nil || done == ctx.Done() {
+		return ctx, nil
+	}
+	both := &inTxContext{tx: t.Context()}
+	both.Context, both.cancel = context.WithCancel(ctx)
+	unlink := context.AfterFunc(t.Context(), both.cancel)
+	return both, func() {
+		unlink()
+		both.cancel()
+	}
+}
+
+type inTxContext struct {
+	context.Context
+	cancel context.CancelFunc
+	tx     context.Context
+}
+
+// Err does not wait for AfterFunc, since a driver that watches the transaction's context may be quicker.
+func (c *inTxContext) Err() error {
+	if err := c.tx.Err(); err != nil {
+		c.cancel()
+		return err
+	}
+	return c.Context.Err()
 }

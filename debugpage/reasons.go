@@ -38,6 +38,10 @@ var inTransactions = map[engine.Cause]string{
 	engine.CauseStatement:  "follow a write or an unshared statement in their transaction: read first, and mark every read before them",
 	engine.CauseClock:      "use their transaction's clock, as now() does: use statement_timestamp(), or pass the time",
 	engine.CauseSession:    "are in transactions on a connection that was in use or changed by SET: begin on the pool, and use SET LOCAL",
+	engine.CauseLongSetup:  "are in transactions with more than 32 statements or 64 KiB of setup: make several settings in one statement",
+	engine.CauseServers:    "are in transactions on a pool that reaches several servers: connect to one",
+	engine.CauseUnknown:    "are in transactions on a server that does not answer as PostgreSQL does",
+	engine.CauseWrites:     "write or lock, the server says, or follow a read in their transaction that did",
 	engine.CauseFailure:    "are in transactions that had already failed",
 	engine.CauseMode:       "are in transactions that began while sharing was off",
 }

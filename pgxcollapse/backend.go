@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"hash/maphash"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,11 +16,6 @@ var _ engine.Backend[pgx.Rows] = backend{}
 
 // A backend does for the engine what depends on the pool and the rows being pgx's.
 type backend struct{ *Pool }
-
-func (p *Pool) free() int32 {
-	s := p.inner.Stat()
-	return s.MaxConns() - s.AcquiredConns() - s.ConstructingConns()
-}
 
 func (b backend) Spare() bool { return b.queues.Spare() }
 
@@ -59,7 +55,7 @@ func (b backend) Decode(ctx context.Context, data []byte) (engine.Result[pgx.Row
 			return res, nil
 		}
 	}
-	c, err := b.acquire(ctx)
+	c, err := b.acquire(ctx, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -76,10 +72,7 @@ var digestSeeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 func (backend) Digesting(rows pgx.Rows, done func(engine.Digest, bool)) pgx.Rows {
 	d := &digesting{Rows: rows}
-	return &liveRows{Rows: d, end: func(err error) error {
-		done(d.digest, err == nil)
-		return nil
-	}}
+	return &liveRows{Rows: d, end: func(err error) { done(d.digest, err == nil) }}
 }
 
 // digesting sums up the rows that are read.

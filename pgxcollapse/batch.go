@@ -6,48 +6,56 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
-// A batch is the results of a batch that writes, which has ended when they are closed.
+// A batch is the results of a batch, which has ended when they are closed.
 type batch struct {
 	pgx.BatchResults
-	ctx    context.Context
-	writer *writer
-	texts  []*sqltext.Text // of its writes
-	conn   conn            // to give back; none in a transaction
-	tx     pgx.Tx          // that it began, or nil
+	write  *write // nil if it only reads
+	own    conn   // to release, if it only reads and is outside a transaction
+	tx     pgx.Tx // that it began, or nil
 	closed bool
 }
 
-func (p *Pool) writesOf(b *pgx.Batch) (writes []statement) {
-	for _, q := range b.QueuedQueries {
-		if s := p.statement(q.SQL, q.Arguments); s.execWrites() {
+// sendBatch leaves the writer's own connection to the results, or to the transaction that the batch begins.
+func (w *writer) sendBatch(ctx context.Context, to sender, queued *pgx.Batch) pgx.BatchResults {
+	var writes []statement
+	for _, q := range queued.QueuedQueries {
+		if s := w.pool.statement(q.SQL, q.Arguments); s.execWrites() {
 			writes = append(writes, s)
 		}
 	}
-	return writes
-}
-
-// sendBatch leaves own, if set, to the results, or to the transaction that the batch begins.
-func (w *writer) sendBatch(ctx context.Context, to sender, queued *pgx.Batch, writes []statement, own conn) pgx.BatchResults {
-	b := &batch{ctx: ctx, writer: w, conn: own}
-	w.pool.engine.Writes.Begin()
+	b := new(batch)
+	if len(writes) > 0 {
+		b.write = w.begin(ctx, writes...)
+	} else {
+		b.own = w.own
+	}
 	defer func() {
 		if b.BatchResults == nil { // it has panicked
 			b.end(true)
 		}
 	}()
-	for i := range writes {
-		w.tag(ctx, &writes[i])
-		b.texts = append(b.texts, writes[i].text)
-	}
 	b.BatchResults = to.SendBatch(ctx, queued)
-	if results, ok := b.BatchResults.(interface{ Tx() pgx.Tx }); ok && results.Tx() != nil {
-		t := w.pool.adopt(ctx, results.Tx(), w, own)
-		b.tx, b.writer, b.conn = t, &t.writer, conn{}
+	if results, ok := b.BatchResults.(interface{ Tx() pgx.Tx }); ok && results.Tx() != nil && w.tx == nil {
+		b.tx = w.adopt(ctx, results.Tx())
+		b.own = conn{}
 	}
 	return b
+}
+
+// adopt returns the transaction that a batch has begun. That takes over the writer and its connection.
+func (w *writer) adopt(ctx context.Context, begun pgx.Tx) *transaction {
+	t := w.pool.newTransaction(ctx, pgx.TxOptions{}, engine.OtherIsolation)
+	t.Tx = begun
+	t.server.begun = begun
+	t.server.conn = w.own
+	t.server.Opened()
+	t.writer = w
+	w.tx = &t.server
+	w.own = conn{}
+	return t
 }
 
 // Tx implements [pgx.BatchResults] in newer versions of pgx.
@@ -62,16 +70,18 @@ func (b *batch) Close() (err error) {
 }
 
 func (b *batch) end(failed bool) {
-	if b.writer.end(b.ctx, failed, b.texts...); b.conn.Conn != nil {
-		b.conn.Release()
-		b.writer.forget(b.ctx)
+	if b.write != nil {
+		b.write.end(failed)
+	} else if b.own.Conn != nil {
+		b.own.Release()
 	}
 }
 
 // failedBatch is the results of a batch that was not sent.
 type failedBatch struct {
 	pgx.BatchResults
-	err error
+	pool *Pool
+	err  error
 }
 
 func (b failedBatch) Exec() (pgconn.CommandTag, error) { return pgconn.CommandTag{}, b.err }
@@ -79,7 +89,7 @@ func (b failedBatch) Query() (pgx.Rows, error)         { return failed(b.err) }
 func (b failedBatch) Close() error                     { return b.err }
 
 // Tx returns a closed transaction, so that a caller whose batch was to begin one can roll it back.
-func (failedBatch) Tx() pgx.Tx { return &transaction{closed: true} }
+func (b failedBatch) Tx() pgx.Tx { return &transaction{server: txConn{pool: b.pool}, closed: true} }
 
 func (b failedBatch) QueryRow() pgx.Row {
 	rows, _ := failed(b.err)

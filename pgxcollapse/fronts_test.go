@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse"
 )
 
 // A front is a sql.DB or a Pool, as far as the promises that both make go.
@@ -44,7 +45,10 @@ func openSQL(t *testing.T, dsn string, cfg sqlcollapse.Config) front {
 	inner := stdlib.GetConnector(*connConfig, stdlib.OptionAfterConnect(applyTenant), stdlib.OptionResetSession(applyTenant))
 	c, err := sqlcollapse.NewConnector(inner, vouch(cfg))
 	check(t, err)
-	db := sql.OpenDB(c)
+	return sqlFront(t, sql.OpenDB(c), c)
+}
+
+func sqlFront(t *testing.T, db *sql.DB, c *sqlcollapse.Connector) front {
 	t.Cleanup(func() { db.Close() })
 	return front{c, sqlSession(db), func(ctx context.Context) (session, func(bool) error) {
 		tx, err := db.BeginTx(ctx, nil)
@@ -75,7 +79,10 @@ func sqlSession(db interface {
 }
 
 func openPgx(t *testing.T, dsn string, cfg sqlcollapse.Config) front {
-	p := wrap(t, bare(t, dsn, 4, beforeAcquire(applyTenant)), cfg)
+	return pgxFront(t, wrap(t, bare(t, dsn, 4, beforeAcquire(applyTenant)), cfg))
+}
+
+func pgxFront(t *testing.T, p *pgxcollapse.Pool) front {
 	return front{p, pgxSession(p), func(ctx context.Context) (session, func(bool) error) {
 		tx, err := p.Begin(ctx)
 		check(t, err)

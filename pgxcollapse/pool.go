@@ -14,7 +14,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -36,10 +38,13 @@ type Pool struct {
 	execMode pgx.QueryExecMode
 	sessions sessions
 	queues   *pipeline.Queues
+	gate     *gate // nil without Config.ShareInTx
+	waits    waits
 
 	knownTypes atomic.Pointer[replay.Recorder] // for results from other processes
 	dialled    atomic.Bool
 	closed     atomic.Bool
+	closeOnce  sync.Once
 }
 
 // New wraps pool, which stays the only pool: its settings and hooks apply, and cfg.Pool must be zero. Writes that go
@@ -61,8 +66,11 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 	}
 	engineConfig.Parties = true
 
-	p := &Pool{inner: pool, execMode: inner.ConnConfig.DefaultQueryExecMode}
+	p := &Pool{inner: pool, execMode: pipeline.ModeOf(inner)}
 	p.queues = pipeline.NewQueues(p.free)
+	if cfg.ShareInTx {
+		p.gate = &gate{room: inner.MaxConns}
+	}
 	p.limits.MaxBytes, p.limits.Budget.Max = cfg.MaxResultBytes, cfg.MaxBufferedBytes
 	p.limits.Budget.SetPoolSize(cfg.Pool.MaxOpen)
 	p.engine = engine.New[pgx.Rows](engineConfig, backend{p})
@@ -76,65 +84,69 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 
 // Query is pgxpool's. The rows of a marked read may be a replay, whose Conn is nil.
 func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return p.query(ctx, nil, sql, args)
+	return p.query(ctx, sql, args)
 }
 
 // QueryRow is pgxpool's.
 func (p *Pool) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	rows, _ := p.query(ctx, nil, sql, args) // the rows have the error too
+	rows, _ := p.query(ctx, sql, args) // the rows have the error too
 	return row{rows}
 }
 
 // Exec is pgxpool's. It is never shared.
 func (p *Pool) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.CommandTag, error) {
 	s := p.statement(sql, arguments)
-	if !s.execWrites() {
-		return p.inner.Exec(ctx, sql, arguments...)
-	}
-	c, err := p.inner.Acquire(ctx)
+	c, err := p.acquire(ctx, time.Time{})
 	if err != nil {
 		return pgconn.CommandTag{}, err
 	}
-	w := writer{pool: p, conn: c.Conn()}
-	defer w.forget(ctx)
+	if s.execWrites() {
+		return p.writerOn(c).exec(ctx, c, &s)
+	}
 	defer c.Release()
-	return w.exec(ctx, c, &s)
+	return c.Exec(ctx, sql, arguments...)
 }
 
 // SendBatch is pgxpool's. Its reads are never shared.
 func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	writes := p.writesOf(b)
-	if writes == nil {
-		return p.inner.SendBatch(ctx, b)
-	}
-	c, err := p.acquire(ctx)
+	c, err := p.acquire(ctx, time.Time{})
 	if err != nil {
-		return failedBatch{err: err}
+		return failedBatch{pool: p, err: err}
 	}
-	return (&writer{pool: p, conn: c.Raw}).sendBatch(ctx, c, b, writes, c)
+	return p.writerOn(c).sendBatch(ctx, c, b)
 }
 
 // CopyFrom is pgxpool's. It forgets the tags of ctx.
 func (p *Pool) CopyFrom(ctx context.Context, tableName pgx.Identifier, columnNames []string, rowSrc pgx.CopyFromSource) (int64, error) {
-	c, err := p.inner.Acquire(ctx)
+	c, err := p.acquire(ctx, time.Time{})
 	if err != nil {
 		return 0, err
 	}
-	w := writer{pool: p, conn: c.Conn()}
-	defer w.forget(ctx)
-	defer c.Release()
-	return w.copyFrom(ctx, c, tableName, columnNames, rowSrc)
+	return p.writerOn(c).copyFrom(ctx, c, tableName, columnNames, rowSrc)
 }
 
 // Ping is pgxpool's.
-func (p *Pool) Ping(ctx context.Context) error { return p.inner.Ping(ctx) }
-
-// Close cancels background refreshes, drops the kept results and closes the pgxpool, which waits for the connections
-// that are in use.
-func (p *Pool) Close() {
-	if !p.closed.Swap(true) {
-		p.engine.Close()
+func (p *Pool) Ping(ctx context.Context) error {
+	c, err := p.acquire(ctx, time.Time{})
+	if err != nil {
+		return err
 	}
+	defer c.Release()
+	return c.Ping(ctx)
+}
+
+// Close refuses new calls, cancels background refreshes, drops the cached results and closes the pgxpool. Like
+// pgxpool's, it waits for the transactions that have begun and for the connections that are in use.
+func (p *Pool) Close() {
+	p.closeOnce.Do(func() {
+		finished := make(chan struct{})
+		unfinished := p.engine.StopHoldingBack(func() { close(finished) })
+		p.closed.Store(true)
+		if unfinished {
+			<-finished
+		}
+		p.engine.Close()
+	})
 	p.inner.Close()
 }
 
@@ -146,8 +158,8 @@ func (p *Pool) Stats() sqlcollapse.Stats {
 		OpenConnections:    int(s.TotalConns()),
 		InUse:              int(s.AcquiredConns()),
 		Idle:               int(s.IdleConns()),
-		WaitCount:          s.EmptyAcquireCount(),
-		WaitDuration:       s.AcquireDuration(),
+		WaitCount:          p.waits.count.Load(),
+		WaitDuration:       time.Duration(p.waits.nanos.Load()),
 		MaxIdleTimeClosed:  s.MaxIdleDestroyCount(),
 		MaxLifetimeClosed:  s.MaxLifetimeDestroyCount(),
 	}).(sqlcollapse.Stats)

@@ -24,8 +24,7 @@ func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
 // counted() counts an execution, even one that fails, and gate(id) waits while that gate is shut.
 const schema = `
-CREATE SEQUENCE executions;
-CREATE FUNCTION counted() RETURNS bool LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('executions'); RETURN true; END $$;
+CREATE FUNCTION counted() RETURNS bool LANGUAGE plpgsql AS $$ BEGIN PERFORM count_execution(); RETURN true; END $$;
 CREATE FUNCTION gate(id int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(id); RETURN true; END $$;
 CREATE FUNCTION tenant() RETURNS text LANGUAGE sql AS $$ SELECT coalesce(current_setting('app.tenant', true), '') $$;
 CREATE UNLOGGED TABLE users (id int PRIMARY KEY, name text)`
@@ -44,6 +43,7 @@ type database struct {
 func newDatabase(t *testing.T) *database {
 	d := &database{dsn: testserver.Postgres(t)}
 	d.admin = bare(t, d.dsn, 4)
+	d.exec(t, testserver.Counter(d.dsn))
 	d.exec(t, schema)
 	d.reset(t)
 	return d

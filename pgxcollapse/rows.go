@@ -13,12 +13,12 @@ import (
 // liveRows are rows with something to do once they have closed, such as giving their connection back.
 type liveRows struct {
 	pgx.Rows
-	conn conn                  // to give back, if set
-	end  func(err error) error // gets the rows' error, unless that is the reader's own, and may return another
-	done func()                // comes last
+	conn conn            // to give back, if set
+	end  func(err error) // gets the rows' error, unless that is the reader's own
+	done func()          // comes last
 
-	closed, misread bool
-	err             error
+	closed  bool
+	misread bool // the error is from Scan or Values
 }
 
 // errUnfinished stands for the error of a statement that has none to show, as after a panic.
@@ -38,20 +38,14 @@ func (r *liveRows) Close() {
 			defer r.conn.Release()
 		}
 		if r.end != nil {
-			r.err = r.end(err)
+			r.end(err)
 		}
 	}()
 	r.Rows.Close()
-	if err = r.Rows.Err(); r.misread {
+	err = r.Rows.Err()
+	if r.misread {
 		err = nil
 	}
-}
-
-func (r *liveRows) Err() error {
-	if err := r.Rows.Err(); err != nil {
-		return err
-	}
-	return r.err
 }
 
 func (r *liveRows) Next() bool {
@@ -77,8 +71,45 @@ func (r *liveRows) closeAfter(err error) error {
 	return err
 }
 
+// failEarly returns rows, or else their error if that comes before the first of them.
+func failEarly(rows *liveRows) (pgx.Rows, error) {
+	found := rows.Rows.Next()
+	if err := rows.Rows.Err(); !found && err != nil {
+		rows.Close()
+		return nil, err
+	}
+	rows.Rows = &peekedRows{Rows: rows.Rows, unread: found}
+	return rows, nil
+}
+
+// peekedRows have had one call of Next that their reader has not made yet.
+type peekedRows struct {
+	pgx.Rows
+	unread bool
+}
+
+func (r *peekedRows) Next() bool {
+	if r.unread {
+		r.unread = false
+		return true
+	}
+	return r.Rows.Next()
+}
+
+func (r *peekedRows) Close() {
+	r.unread = false
+	r.Rows.Close()
+}
+
 // failed returns what Query does when it fails: the rows must be there, for callers who look only at their error.
 func failed(err error) (pgx.Rows, error) { return failedRows{replay.NoRows, err}, err }
+
+func orFailed(rows pgx.Rows, err error) (pgx.Rows, error) {
+	if err != nil {
+		return failed(err)
+	}
+	return rows, nil
+}
 
 type failedRows struct {
 	pgx.Rows

@@ -3,10 +3,10 @@ package pgxcollapse
 import (
 	"database/sql/driver"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -33,25 +33,33 @@ func options(args []any) int {
 	return len(args)
 }
 
-// numbered appends args as the engine takes them. The options go last, so that $1 in a tag is the first parameter.
+// numbered appends args as the engine takes them.
 func numbered(dst engine.Args, args []any) engine.Args {
-	dst, first := slices.Grow(dst, len(args)), options(args)
-	for i := range args {
-		dst = append(dst, driver.NamedValue{Ordinal: i + 1, Value: args[(first+i)%len(args)]})
+	dst = slices.Grow(dst, len(args))
+	for i, arg := range args {
+		dst = append(dst, driver.NamedValue{Ordinal: i + 1, Value: arg})
 	}
 	return dst
 }
 
-// detached returns s with copied, which is a copy of its numbered arguments, and no memory of its caller's.
-func (s *statement) detached(copied engine.Args) statement {
-	args, first := make([]any, len(copied)), options(s.args)
-	for i := range copied {
-		args[(first+i)%len(args)] = copied[i].Value
+// pgxArgs undoes numbered.
+func pgxArgs(args engine.Args) []any {
+	values := make([]any, len(args))
+	for i := range args {
+		values[i] = args[i].Value
 	}
-	return statement{s.text.Kept(), args}
+	return values
 }
 
-func (s *statement) copy() statement { return s.detached(argkey.Copy(numbered(nil, s.args))) }
+// canPipeline reports whether a text is one statement, with no option but named arguments. Only setup can be several.
+func canPipeline(sql string, isSetup bool, args []any) bool {
+	if options(args) > 0 {
+		if _, named := args[0].(pgx.QueryRewriter); !named || len(args) > 1 {
+			return false
+		}
+	}
+	return !isSetup || !strings.Contains(strings.TrimRight(sql, "; \t\r\n"), ";")
+}
 
 // rewritten reports whether the application's own QueryRewriter decides what is sent, which may be anything.
 func (s *statement) rewritten() bool {

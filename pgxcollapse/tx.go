@@ -2,46 +2,52 @@ package pgxcollapse
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/pipeline"
 )
 
-// A transaction is a pgx.Tx of a Pool. heldtx.go has how it waits to begin on the server.
+// A transaction is the pgx.Tx that the application gets.
 type transaction struct {
-	inner
-	engine.Tx
-	pool   *Pool
-	ctx    context.Context // that it began with; nil for a stand-in
-	opts   pgx.TxOptions
-	conn   conn
-	writer writer
-	heldBack
+	pgx.Tx // answers the methods that pgx.Tx gains later, once the transaction is an ordinary one
+
+	server txConn
+	writer *writer   // made for its first write
+	open   *liveRows // that are being read
 
 	closed bool
 	lent   bool // the application has had its connection
 }
 
-// inner is the transaction on the server, or nil. It answers the methods that pgx.Tx gains later.
-type inner = pgx.Tx
+var errBusy = errors.New("conn busy") // as pgx says it
 
 // Begin is pgxpool's. See [Pool.BeginTx].
 func (p *Pool) Begin(ctx context.Context) (pgx.Tx, error) { return p.BeginTx(ctx, pgx.TxOptions{}) }
 
-// BeginTx is pgxpool's. With Config.ShareInTx, a READ COMMITTED transaction takes no connection until it does more
-// than make settings and marked reads, so an error of BEGIN or of a setting comes from a later statement.
+// BeginTx is pgxpool's. With Config.ShareInTx, a READ COMMITTED transaction takes no connection until a statement
+// needs the server, so an error of BEGIN or of a setting comes from a later statement.
 func (p *Pool) BeginTx(ctx context.Context, txOptions pgx.TxOptions) (pgx.Tx, error) {
-	t := &transaction{pool: p, ctx: ctx, opts: txOptions}
-	t.writer = writer{pool: p, tx: &t.Tx}
-	p.engine.BeginTx(ctx, &t.Tx, t, isolationOf(txOptions), txOptions.AccessMode == pgx.ReadOnly)
-	if !t.Held() || ctx.Err() != nil || p.closed.Load() {
-		if _, err := t.catchUp(ctx, &engine.Execution{}); err != nil {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	t := p.newTransaction(ctx, txOptions, isolationOf(txOptions))
+	if !t.server.HeldBack() {
+		if err := t.catchUp(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return t, nil
+}
+
+func (p *Pool) newTransaction(ctx context.Context, opts pgx.TxOptions, level engine.Isolation) *transaction {
+	t := &transaction{server: txConn{pool: p, opts: opts}}
+	p.engine.BeginTx(ctx, &t.server.Tx, &t.server, level, opts.AccessMode == pgx.ReadOnly)
+	return t
 }
 
 func isolationOf(opts pgx.TxOptions) engine.Isolation {
@@ -60,29 +66,100 @@ func isolationOf(opts pgx.TxOptions) engine.Isolation {
 	return engine.OtherIsolation // or a BeginQuery, which may say anything
 }
 
-// adopt returns the transaction that a batch has begun, whose writes so far are w's.
-func (p *Pool) adopt(ctx context.Context, begun pgx.Tx, w *writer, c conn) *transaction {
-	t := &transaction{inner: begun, pool: p, ctx: ctx, conn: c, writer: *w}
-	t.writer.tx = &t.Tx
-	p.engine.BeginTx(ctx, &t.Tx, t, engine.OtherIsolation, false)
-	return t
+func (t *transaction) writes() *writer {
+	if t.writer == nil {
+		t.writer = &writer{pool: t.server.pool, tx: &t.server}
+	}
+	return t.writer
 }
 
-// realize ends sharing for good, and brings the server up to date.
-func (t *transaction) realize(ctx context.Context) error {
+// usable returns the error that pgx would give a statement now, before sending it.
+func (t *transaction) usable(ctx context.Context) error {
+	switch {
+	case t.closed:
+		return pgx.ErrTxClosed
+	case t.open != nil:
+		return errBusy // waiting for a second connection could be for ever
+	case t.server.begun == nil || t.server.HeldBack():
+		return ctx.Err() // as on pgxpool, a call that comes too late leaves the transaction as it was
+	}
+	return nil
+}
+
+func (t *transaction) catchUp(ctx context.Context) error {
+	_, err := t.server.CatchUp(ctx, engine.Execution{})
+	t.Tx = t.server.begun
+	return err
+}
+
+// makeOrdinary ends sharing for good, and brings the server up to date.
+func (t *transaction) makeOrdinary(ctx context.Context) error {
 	if err := t.usable(ctx); err != nil {
 		return err
 	}
-	t.MakeReal(engine.CauseStatement)
-	_, err := t.catchUp(ctx, &engine.Execution{})
-	return err
+	t.server.MakeOrdinary(engine.CauseStatement)
+	return t.catchUp(ctx)
+}
+
+// otherContext returns the context that the transaction began with, or nil if that is known to be ctx.
+func (t *transaction) otherContext(ctx context.Context) context.Context {
+	if ctxvalues.Same(ctx, t.server.Context()) {
+		return nil
+	}
+	return t.server.Context()
 }
 
 func (t *transaction) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	if err := t.usable(ctx); err != nil {
 		return failed(err)
 	}
-	return t.pool.query(ctx, t, sql, args)
+	p := t.server.pool
+	q := &query{pool: p, statement: p.statement(sql, args), tx: &t.server, appTx: t}
+	if q.isSetup() {
+		return orFailed(t.querySetup(ctx, q))
+	}
+	rows, err := q.run(ctx)
+	// A replay ends with its transaction too, or rows that were left open would count against the budget for ever.
+	if err == nil && t.open == nil && (t.server.HeldBack() || t.server.Aborted()) {
+		rows = t.reading(rows)
+	}
+	return orFailed(rows, err)
+}
+
+// querySetup runs setup whose row is wanted. The transaction can still be shared.
+func (t *transaction) querySetup(ctx context.Context, q *query) (rows pgx.Rows, err error) {
+	var x engine.Execution
+	if !t.server.AddSetup(ctx, q.text, numbered(nil, q.args)) {
+		rows, _, err = q.sendStepByStep(ctx, &x)
+		return rows, err
+	}
+	x.Session = t.server.sessionContext(ctx, nil)
+	x.Begin = t.server.BeginValues(ctx)
+	err = t.server.QuerySetup(func() error {
+		if q.fitsOneRoundTrip() {
+			rows, _, err = q.sendWithBegin(ctx, &x)
+			if err != pipeline.ErrStepByStep {
+				return err
+			}
+		}
+		rows, _, err = q.sendStepByStep(ctx, &x)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t.reading(rows), nil
+}
+
+// reading returns rows that can still fail the transaction.
+func (t *transaction) reading(rows pgx.Rows) *liveRows {
+	t.open = &liveRows{Rows: rows, end: func(err error) {
+		t.open = nil
+		if err != nil {
+			t.server.Fail()
+		}
+	}}
+	return t.open
 }
 
 func (t *transaction) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
@@ -96,47 +173,43 @@ func (t *transaction) Exec(ctx context.Context, sql string, args ...any) (pgconn
 	if err := t.usable(ctx); err != nil {
 		return pgconn.CommandTag{}, err
 	}
-	s := t.pool.statement(sql, args)
-	if !t.addSetup(ctx, &s) {
-		t.MakeReal(engine.CauseStatement)
-	}
-	if t.Held() {
-		if t.hold(&s); s.text.Setup.Selects {
+	s := t.server.pool.statement(sql, args)
+	if !s.isSetup() {
+		t.server.BeforeStatement(s.text)
+	} else if t.server.AddSetup(ctx, s.text, numbered(nil, args)) {
+		if s.text.Setup.Selects {
 			return selectTag, nil
 		}
 		return setTag, nil
 	}
-	if _, err := t.catchUp(ctx, &engine.Execution{}); err != nil {
+	if err := t.catchUp(ctx); err != nil {
 		return pgconn.CommandTag{}, err
 	}
 	if s.execWrites() {
-		return t.writer.exec(ctx, t.inner, &s)
+		return t.writes().exec(ctx, t.server.begun, &s)
 	}
-	return t.inner.Exec(ctx, sql, args...)
+	return t.server.begun.Exec(ctx, sql, args...)
 }
 
 func (t *transaction) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	if err := t.realize(ctx); err != nil {
-		return failedBatch{err: err}
+	if err := t.makeOrdinary(ctx); err != nil {
+		return failedBatch{pool: t.server.pool, err: err}
 	}
-	if writes := t.pool.writesOf(b); writes != nil {
-		return t.writer.sendBatch(ctx, t.inner, b, writes, conn{})
-	}
-	return t.inner.SendBatch(ctx, b)
+	return t.writes().sendBatch(ctx, t.server.begun, b)
 }
 
 func (t *transaction) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
-	if err := t.realize(ctx); err != nil {
+	if err := t.makeOrdinary(ctx); err != nil {
 		return 0, err
 	}
-	return t.writer.copyFrom(ctx, t.inner, table, columns, src)
+	return t.writes().copyFrom(ctx, t.server.begun, table, columns, src)
 }
 
 func (t *transaction) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	if err := t.realize(ctx); err != nil {
+	if err := t.makeOrdinary(ctx); err != nil {
 		return nil, err
 	}
-	return t.inner.Prepare(ctx, name, sql)
+	return t.server.begun.Prepare(ctx, name, sql)
 }
 
 // LargeObjects and Conn let the application write unseen, until the transaction ends.
@@ -144,83 +217,90 @@ func (t *transaction) LargeObjects() pgx.LargeObjects { return t.lend().LargeObj
 func (t *transaction) Conn() *pgx.Conn                { return t.lend().Conn() }
 
 func (t *transaction) lend() pgx.Tx {
-	if !t.closed && (t.inner == nil || t.Held()) {
-		ctx := t.ctx
-		// The context of Begin may end early by design, and open rows may hold the last connection.
-		if ctx.Err() != nil || t.open != nil {
-			var cancel func()
-			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), giveUpPatience)
-			defer cancel()
-		}
-		t.MakeReal(engine.CauseStatement)
-		_, _ = t.catchUp(ctx, &engine.Execution{}) // an error aborts the transaction, which its next statement reports
+	if !t.closed {
+		t.beginToLend()
 	}
-	if t.inner == nil {
-		return deadTx()
+	if t.Tx == nil {
+		return closedTx(t.server.pool)
 	}
 	if !t.lent && !t.closed {
 		t.lent = true
-		t.writer.tag(t.ctx, &statement{text: t.pool.engine.Texts.Lookup("")})
-		t.pool.engine.Writes.Unseen(1)
+		t.writes().lend(t.server.Context())
 	}
-	return t.inner
+	return t.Tx
 }
 
-func (t *transaction) Commit(ctx context.Context) error {
-	if t.closed {
-		return pgx.ErrTxClosed
+// beginToLend is makeOrdinary for a method that has no context and returns no error. An error aborts the transaction,
+// which its next statement reports.
+func (t *transaction) beginToLend() {
+	s := &t.server
+	if t.open != nil && s.begun == nil && s.Connected() && s.conn.Raw.PgConn().IsBusy() {
+		// The open rows are being read from a transaction of their own, so they keep the connection.
+		t.open.conn = s.conn
+		s.conn = conn{}
+		s.LostConn()
 	}
-	if t.closeRows(); t.Aborted() {
-		_ = t.end(ctx, false) // nothing is committed either way
-		return pgx.ErrTxCommitRollback
+	ctx := s.Context()
+	// The context of Begin may end early by design, and open rows may hold the last connection.
+	if ctx.Err() != nil || t.open != nil {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
+		defer cancel()
 	}
-	return t.end(ctx, true)
+	s.MakeOrdinary(engine.CauseStatement)
+	_ = t.catchUp(ctx)
 }
 
-func (t *transaction) Rollback(ctx context.Context) error {
-	if t.closed {
-		return pgx.ErrTxClosed
-	}
-	t.closeRows()
-	return t.end(ctx, false)
-}
+func (t *transaction) Commit(ctx context.Context) error   { return t.end(ctx, true) }
+func (t *transaction) Rollback(ctx context.Context) error { return t.end(ctx, false) }
 
 func (t *transaction) end(ctx context.Context, commit bool) error {
-	if t.closed = true; t.inner == nil {
-		return nil
+	if t.closed {
+		return pgx.ErrTxClosed
 	}
-	if writes := &t.pool.engine.Writes; t.writer.wrote {
-		if commit || t.lent {
-			defer t.writer.forget(ctx)
-		}
-		if t.lent {
-			defer writes.Unseen(-1)
-		}
-		writes.Begin()
-		defer writes.End()
+	defer t.server.Finish()
+	if t.open != nil {
+		t.open.Close() // the application has left them open, and they may have the connection
 	}
-	if t.conn.Conn != nil {
-		defer t.conn.Release()
+	t.closed = true
+	if commit && t.server.Aborted() {
+		_ = t.endOnServer(ctx, false) // nothing is committed either way
+		return pgx.ErrTxCommitRollback
 	}
-	defer func() {
-		t.writer.noteAnswer()
-		t.writer.conn = nil
-	}()
+	return t.endOnServer(ctx, commit)
+}
+
+func (t *transaction) endOnServer(ctx context.Context, commit bool) error {
+	begun := t.server.begun
+	if begun == nil {
+		t.server.release()
+		return ctx.Err() // as pgx would, though there is nothing to send
+	}
+	t.Tx = begun
+	end := begun.Rollback
 	if commit {
-		return t.inner.Commit(ctx)
+		end = begun.Commit
 	}
-	return t.inner.Rollback(ctx)
+	if t.writer == nil || !t.writer.wrote {
+		defer t.server.release()
+		return end(ctx)
+	}
+	if t.lent {
+		defer t.writer.takeBack(ctx)
+	}
+	return t.writer.endTx(ctx, commit, end)
 }
 
 // Begin makes a savepoint.
 func (t *transaction) Begin(ctx context.Context) (pgx.Tx, error) {
-	if err := t.realize(ctx); err != nil {
+	if err := t.makeOrdinary(ctx); err != nil {
 		return nil, err
 	}
-	nested, err := t.inner.Begin(ctx)
+	nested, err := t.server.begun.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
+	t.server.AddTags(ctx)
 	return &savepoint{Tx: t, nested: nested}, nil
 }
 

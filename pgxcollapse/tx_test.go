@@ -62,6 +62,7 @@ func TestSetupDecidesHowAReadIsPrepared(t *testing.T) {
 		CREATE SCHEMA b; CREATE TABLE b.t AS SELECT 1 AS id, 'b' AS v;
 		CREATE SCHEMA c; CREATE TABLE c.t AS SELECT 1 AS id, 42 AS v`)
 	p := wrap(t, bare(t, d.dsn, 1), inTx)
+	want(t, "the first transaction, which goes step by step", inTenant(ctx, p, "a", sharedName, 1), "aann")
 	for _, c := range []struct {
 		schema string
 		want   any
@@ -90,6 +91,15 @@ var scripts = map[string]func(ctx context.Context, tx pgx.Tx, log func(...any)){
 	},
 	"a mode for one read": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
 		log(text(tx.QueryRow(ctx, keptName, pgx.QueryExecModeSimpleProtocol, 1)), text(tx.QueryRow(ctx, sharedName, 2)))
+	},
+	"a level is set after a read": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
+		log(text(tx.QueryRow(ctx, sharedName, 1)))
+		_, err := tx.Exec(ctx, "set transaction isolation level repeatable read")
+		log(describe(err))
+	},
+	"a typed ROLLBACK after a read has failed": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
+		log(text(tx.QueryRow(ctx, point, fails)))
+		log(tx.Exec(ctx, "ROLLBACK AND CHAIN"))
 	},
 	"a read fails": func(ctx context.Context, tx pgx.Tx, log func(...any)) {
 		log(text(tx.QueryRow(ctx, point, fails)), text(tx.QueryRow(ctx, sharedName, 1)))

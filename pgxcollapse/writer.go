@@ -3,12 +3,10 @@ package pgxcollapse
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -21,88 +19,126 @@ type sender interface {
 	CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error)
 }
 
-// A writer tells the engine about the writes of one call, or of one transaction.
+// A writer sends the writes of one transaction, or of one call outside a transaction, and tells the engine of them.
 type writer struct {
-	pool   *Pool
-	conn   *pgx.Conn  // nil once its transaction has ended, which may be before a batch or rows are closed
-	tx     *engine.Tx // nil outside a transaction
-	wrote  bool
-	tagged cache.Set // to forget at the commit
-	lost   error     // set if the last write or the commit had no answer, and so may yet take effect
+	pool *Pool
+	tx   *txConn // that owns the connection; nil outside a transaction
+	own  conn    // outside a transaction; the writer releases it when the call ends
+
+	wrote   bool
+	pending engine.Uncommitted
 }
 
-// begin comes before a write is sent, and end once it has ended.
-func (w *writer) begin(ctx context.Context, s *statement) {
-	w.tag(ctx, s)
-	w.pool.engine.Writes.Begin()
-}
+// writerOn returns the writer of one call, which takes c over.
+func (p *Pool) writerOn(c conn) *writer { return &writer{pool: p, own: c} }
 
-func (w *writer) tag(ctx context.Context, s *statement) {
-	var args []any
-	if w.wrote = true; len(s.text.Marker.Tags) > 0 {
-		args = s.args
+func (w *writer) engineTx() *engine.Tx {
+	if w.tx == nil {
+		return nil
 	}
-	w.pool.engine.TagWrite(ctx, w.tx, s.text, numbered(nil, args), &w.tagged)
+	return &w.tx.Tx
 }
 
-// end must come before the connection is given back.
-func (w *writer) end(ctx context.Context, failed bool, texts ...*sqltext.Text) {
-	if w.pool.engine.Writes.End(); w.conn == nil {
+// A write is one call of a writer, from before it is sent until it has ended.
+type write struct {
+	engine.Write[pgx.Rows]
+	ctx    context.Context
+	writer *writer
+	texts  []*sqltext.Text
+}
+
+func (w *writer) begin(ctx context.Context, statements ...statement) *write {
+	w.wrote = true
+	call := &write{Write: w.pool.engine.BeginWrite(w.engineTx(), &w.pending), ctx: ctx, writer: w}
+	for _, s := range statements {
+		var args engine.Args
+		if len(s.text.Marker.Tags) > 0 {
+			args = numbered(nil, s.args)
+		}
+		call.Add(ctx, s.text, args)
+		if len(s.text.Session) > 0 {
+			call.texts = append(call.texts, s.text.Kept())
+		}
+	}
+	return call
+}
+
+func (call *write) end(failed bool) {
+	w := call.writer
+	c := w.own
+	if w.tx != nil {
+		c = w.tx.conn
+	}
+	if c.Conn == nil { // its transaction has ended before its rows or results were closed
+		call.End(call.ctx, nil, engine.TxNone)
 		return
 	}
-	w.noteAnswer()
-	if slices.ContainsFunc(texts, func(t *sqltext.Text) bool { return len(t.Session) > 0 }) {
-		w.pool.sessions.ran(w.pool, w.conn, texts, failed)
+	if len(call.texts) > 0 {
+		w.pool.sessions.ran(w.pool, c.Raw, call.texts, failed)
 	}
-	// A statement can end the transaction, and those that follow it then commit by themselves.
-	if w.tx != nil && (w.conn.PgConn().TxStatus() == 'I' || slices.ContainsFunc(texts, commits)) {
-		w.forget(ctx)
+	lost := lostAnswer(c)
+	status := engine.TxNone
+	if w.tx == nil {
+		c.Release() // before the tags are forgotten, which may wait for the fleet
+	} else if c.Raw.PgConn().TxStatus() != 'I' {
+		status = engine.TxOpen
 	}
+	call.End(call.ctx, lost, status)
 }
 
-// noteAnswer goes by the connection and not by the error, which a batch's callback or a failed Scan can replace.
-func (w *writer) noteAnswer() {
-	if w.lost = nil; w.conn.IsClosed() || w.conn.PgConn().IsBusy() {
-		w.lost = io.ErrUnexpectedEOF
+// lostAnswer returns an error if the last statement on c has had no answer, and so may yet take effect. It goes by the
+// connection and not by the call's error, which a batch's callback or a failed Scan can replace.
+func lostAnswer(c conn) error {
+	if c.Raw.IsClosed() || c.Raw.PgConn().IsBusy() {
+		return io.ErrUnexpectedEOF
 	}
+	return nil
 }
-
-func commits(t *sqltext.Text) bool { return t.Has(sqltext.SessionCommit) }
-
-// forget follows whatever may have committed.
-func (w *writer) forget(ctx context.Context) { w.pool.engine.Committed(ctx, &w.tagged, w.lost) }
 
 func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.CommandTag, err error) {
-	w.begin(ctx, s)
-	defer func() { w.end(ctx, err != nil, s.text) }()
+	call := w.begin(ctx, *s)
+	defer func() { call.end(err != nil) }()
 	return to.Exec(ctx, s.text.SQL, s.args...)
 }
 
-// query calls done once the write has ended, which may be only when its rows close.
-func (w *writer) query(ctx context.Context, to sender, s *statement, done func()) (rows pgx.Rows, err error) {
-	text, open := s.text.Kept(), false
-	end := func(err error) error {
-		w.end(ctx, err != nil, text)
-		done()
-		return nil
-	}
-	w.begin(ctx, s)
+// query sends a write that may end only when its rows close.
+func (w *writer) query(ctx context.Context, to sender, s *statement) (pgx.Rows, error) {
+	call := w.begin(ctx, *s)
+	open := false
 	defer func() {
 		if !open {
-			_ = end(errUnfinished)
+			call.end(true)
 		}
 	}()
-	if rows, err = to.Query(ctx, text.SQL, s.args...); err != nil {
+	rows, err := to.Query(ctx, s.text.SQL, s.args...)
+	if err != nil {
 		return nil, err
 	}
-	if open = true; w.tx == nil {
-		w.pool.engine.MayHaveCommitted(&w.tagged)
-	}
-	return &liveRows{Rows: rows, end: end}, nil
+	open = true
+	call.RowsOpen()
+	return &liveRows{Rows: rows, end: func(err error) { call.end(err != nil) }}, nil
 }
 
 func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
-	w.begin(ctx, &statement{text: w.pool.engine.Texts.Lookup("COPY")})
-	defer w.end(ctx, false)
+	defer w.begin(ctx, statement{text: w.pool.engine.Texts.Lookup("COPY")}).end(false)
 	return to.CopyFrom(ctx, table, columns, src)
 }
+
+// endTx commits or rolls back a transaction that has written, and releases its connection.
+func (w *writer) endTx(ctx context.Context, commit bool, end func(context.Context) error) error {
+	call := w.pool.engine.BeginWrite(w.engineTx(), &w.pending)
+	defer func() {
+		lost := lostAnswer(w.tx.conn)
+		w.tx.release()
+		call.EndTx(ctx, commit, lost)
+	}()
+	return end(ctx)
+}
+
+// lend comes before the application is given the transaction's connection, and takeBack after the transaction.
+func (w *writer) lend(ctx context.Context) {
+	w.wrote = true
+	w.pool.engine.LendConn(ctx, w.engineTx(), &w.pending, false)
+}
+
+func (w *writer) takeBack(ctx context.Context) { w.pool.engine.TakeBackConn(ctx, &w.pending) }

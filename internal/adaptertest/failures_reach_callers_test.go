@@ -223,7 +223,7 @@ func TestBadConnectionsCostThreeTries(t *testing.T) {
 	}
 }
 
-// database/sql would not retry this either: the statement has run.
+// database/sql would not retry this either: the statement has run. So each connection that dies fails one caller.
 func TestConnectionLostAmongTheRowsIsDiscarded(t *testing.T) {
 	eachSetup(t, allFlavors, func(t *testing.T, s setup) {
 		r := s.open(t, sqlcollapse.Config{})
@@ -238,7 +238,7 @@ func TestConnectionLostAmongTheRowsIsDiscarded(t *testing.T) {
 			wantError(t, p.err, driver.ErrBadConn)
 		}
 		n := r.fake.Counts()
-		wantEqual(t, "queries and open connections", [2]int{n.Queries, n.Open}, [2]int{1, 0})
+		wantEqual(t, "queries and open connections", [2]int{n.Queries, n.Open}, [2]int{3, 0})
 	})
 }
 

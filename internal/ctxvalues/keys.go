@@ -93,7 +93,8 @@ func (ks *Keys) learn(ctxKey any, p phase) *key {
 	if !reflect.ValueOf(ctxKey).Comparable() || ctxKey == nil {
 		return k // context.WithValue refuses such a key
 	}
-	k.counts = !isInfrastructure(ctxKey) && !ks.ignore(ctxKey)
+	// Tracers read OpenTelemetry's baggage with every statement. A session hook reads it to find the tenant.
+	k.counts = (!isInfrastructure(ctxKey) || p == session && isBaggage(ctxKey)) && !ks.ignore(ctxKey)
 
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
@@ -141,4 +142,9 @@ func isInfrastructure(ctxKey any) bool {
 		rest, ok := strings.CutPrefix(t.PkgPath(), path)
 		return ok && (rest == "" || rest[0] == '/')
 	})
+}
+
+func isBaggage(ctxKey any) bool {
+	path := reflect.TypeOf(ctxKey).PkgPath()
+	return strings.HasPrefix(path, "go.opentelemetry.io/") && strings.HasSuffix(path, "/baggage")
 }

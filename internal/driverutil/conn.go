@@ -10,9 +10,10 @@ package driverutil
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"fmt"
+	"io"
 )
 
 // The texts are those of database/sql, which does not export these errors.
@@ -122,15 +123,26 @@ func execDirect(ctx context.Context, c driver.Conn, query string, args []driver.
 	return nil, driver.ErrSkip
 }
 
-// QueryText returns the first value of a query that has one column, or "" if it has none.
-func QueryText(ctx context.Context, c driver.Conn, query string) (text string, err error) {
+// QueryTable returns all the rows of a query with no arguments, as text. NULL is the empty string.
+func QueryTable(ctx context.Context, c driver.Conn, query string) (table [][]string, err error) {
 	rows, err := Query(ctx, c, query, nil)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	row := make([]driver.Value, len(rows.Columns()))
-	if rows.Next(row) == nil && len(row) > 0 {
-		text = fmt.Sprintf("%s", row[0])
+	values := make([]driver.Value, len(rows.Columns()))
+	for {
+		if err := rows.Next(values); err == io.EOF {
+			return table, rows.Close()
+		} else if err != nil {
+			_ = rows.Close() // the first error says more
+			return nil, err
+		}
+		row := make([]string, len(values))
+		for i, value := range values {
+			var text sql.NullString
+			_ = text.Scan(value) // every driver.Value has a text
+			row[i] = text.String
+		}
+		table = append(table, row)
 	}
-	return text, rows.Close()
 }

@@ -15,7 +15,6 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	}
 	var inTx Cause
 	if c.Tx != nil {
-		c.Tx.held = c.Tx.held && mark.mode != ModeObserve // the mode has changed since it began
 		inTx = c.txObstacle()
 	}
 	switch reason, detail := mark.obstacle(c.Text, c.Pinned || inTx != ""); {
@@ -34,12 +33,11 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	defaults := &c.cfg.Defaults
 	if c.Tx != nil {
 		defaults = &Freshness{level: strict} // the transaction may decide a write by this read
-		if c.Tx.held {
-			if err := c.checkIsolation(ctx); err != nil {
-				return false, err
-			} else if !c.Tx.held {
-				return c.refuseInTx(CauseIsolation), nil
-			}
+		if err := c.checkServers(ctx); err != nil {
+			return false, err
+		}
+		if c.Tx.why != "" {
+			return c.refuseInTx(c.Tx.why), nil
 		}
 	}
 	c.seen.note(&c.scope, c.Text)
@@ -82,7 +80,7 @@ func (c *call[R]) refuse(reason Reason, detail string) bool {
 }
 
 func (c *call[R]) refuseInTx(why Cause) bool {
-	if !c.cfg.Postgres {
+	if c.cfg.Dialect != sqltext.Postgres {
 		why = ""
 	} else if !c.cfg.ShareInTx && c.Mark.mode != ModeObserve {
 		why = CauseNotEnabled

@@ -19,9 +19,9 @@ func (c *call[R]) alone(ctx context.Context) (R, error) {
 
 func (c *call[R]) executeAlone(ctx context.Context) (rows R, noConn bool, err error) {
 	if c.Tx != nil {
-		c.Tx.MakeReal(CauseStatement)
+		c.Tx.BeforeStatement(c.Text)
 	}
-	return c.Query.Execute(ctx, Execution{})
+	return c.Query.Execute(ctx, Execution{ErrorFirst: c.fresh.windows[StaleIfError] > 0})
 }
 
 // aloneAfterAll is alone for a call that has a key but that no flight can answer. StaleIfError still covers it.
@@ -51,29 +51,29 @@ func (c *call[R]) aloneAfterAll(ctx context.Context, reason Reason) (rows R, err
 }
 
 const (
-	oversizeFor = 120 * time.Second
-	maxOversize = 4096
+	keysExpireAfter = 120 * time.Second
+	maxExpiringKeys = 4096
 )
 
-// oversizeKeys lists the keys whose last result could not be stored. For a while their calls do not wait for each
-// other, since each would only find out that it has to run alone.
-type oversizeKeys struct {
+// expiringKeys lists, for a while, the keys whose calls run alone at once. Each would otherwise wait for a flight,
+// only to find out again that it cannot be shared.
+type expiringKeys struct {
 	some  atomic.Bool
 	mu    sync.RWMutex
 	until map[flight.Key]time.Duration
 }
 
-func (o *oversizeKeys) add(key flight.Key, c *clock.Clock) {
+func (o *expiringKeys) add(key flight.Key, c *clock.Clock) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.until == nil || len(o.until) >= maxOversize {
+	if o.until == nil || len(o.until) >= maxExpiringKeys {
 		o.until = make(map[flight.Key]time.Duration)
 	}
-	o.until[key] = c.Elapsed() + oversizeFor
+	o.until[key] = c.Elapsed() + keysExpireAfter
 	o.some.Store(true)
 }
 
-func (o *oversizeKeys) has(key *flight.Key, c *clock.Clock) bool {
+func (o *expiringKeys) has(key *flight.Key, c *clock.Clock) bool {
 	if !o.some.Load() {
 		return false
 	}

@@ -25,25 +25,38 @@ type Request[R any] struct {
 	Binary bool
 }
 
-// A Query is the front end's way to send one call. In a transaction it sends whatever of that is still held back first.
+// A Query is the front end's side of one call. It sends on its caller's connection, or in its caller's transaction.
 type Query[R any] interface {
-	// Detach returns a Query with the given copy of the arguments, which can be executed on another goroutine after
-	// the call has returned. In a transaction it runs in one of its own, with the same setup.
-	Detach(Args) Query[R]
+	Sender[R]
 
+	// Detach returns a Sender with the given copy of the arguments and a connection of its own, which can be used on
+	// another goroutine after the call has returned. In a transaction it also returns the copy of that, made by
+	// [Tx.Detach], in which the Sender runs.
+	Detach(Args) (Sender[R], *Tx)
+
+	// AfterClose returns live rows for this call's caller, which call done after they have closed.
+	AfterClose(rows R, done func()) R
+}
+
+// A Sender sends one query. In a transaction it calls [Tx.CatchUp] first.
+type Sender[R any] interface {
 	// Execute sends the query and returns the driver's rows. noConn says that err came before it had a connection.
 	Execute(ctx context.Context, x Execution) (rows R, noConn bool, err error)
-
-	// Connect gets a connection as Execute would, and gives it back unused.
-	Connect(ctx context.Context, x Execution) error
 
 	// Capture reads the rows that Execute returned and frees their connection, unless that is the caller's
 	// transaction's. If it cannot store them it says why, and returns all of them as a stream for one reader instead.
 	Capture(ctx context.Context, rows R) (_ Result[R], stream R, why Reason)
 
-	// AfterClose returns live rows for this call's caller, which call done after they have closed.
-	AfterClose(rows R, done func()) R
+	// Connect gets a connection as Execute would, and gives it back unused.
+	Connect(ctx context.Context, x Execution) error
+
+	// Ask sends a question of our own outside a transaction, on the connection that Execute would use. If it has to get
+	// one, it gives that back.
+	Ask(ctx context.Context, sql string) (Table, error)
 }
+
+// A Table is the answer to a question of our own, by row and column. NULL is the empty string.
+type Table = [][]string
 
 // An Execution says how a query is to be sent. The zero value is as on the bare driver.
 type Execution struct {
@@ -59,6 +72,9 @@ type Execution struct {
 
 	// NoWait asks for ErrAgain if no connection is free.
 	NoWait bool
+
+	// ErrorFirst asks for an error that comes before the first row to be returned in place of the rows. pgx has it in them.
+	ErrorFirst bool
 
 	// Progress, if set, is told how far the execution has come.
 	Progress Progress
@@ -110,6 +126,9 @@ type Result[R any] interface {
 // A Backend is what the engine needs from a front end besides its queries.
 type Backend[R any] interface {
 	Pool
+
+	// Ask sends a question of our own on any connection.
+	Ask(ctx context.Context, sql string) (Table, error)
 
 	// Digesting is Query.AfterClose that also sums up what was read. ok is false if the rows cannot be compared.
 	Digesting(rows R, done func(_ Digest, ok bool)) R

@@ -113,7 +113,7 @@ func (e *Engine[R]) keep(key flight.Key, names []cache.Name, out *flight.Outcome
 func (c *call[R]) keepIfNeeded(ctx context.Context, out *flight.Outcome[product[R]]) {
 	p := &out.Value
 	keepFor := c.fresh.keepFor()
-	if keepFor <= p.keptFor || !p.findings.Listed() {
+	if keepFor <= p.keptFor || p.private || !p.findings.Listed() {
 		return
 	}
 	if p.findings.Matter() {

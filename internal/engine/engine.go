@@ -35,7 +35,7 @@ type Config struct {
 	Defaults      Freshness
 	Scope         func(context.Context) string
 	RequireScope  bool
-	Postgres      bool
+	Dialect       sqltext.Dialect
 	ShareInTx     bool
 	Parties       bool // the front end uses Execution.Party
 	IgnoreValue   func(key any) bool
@@ -62,8 +62,9 @@ type Engine[R any] struct {
 	mode           atomic.Int32
 	sessionChanged clock.Latest
 	overflow       atomic.Int64 // calls running alone under MaxOverflow
-	oversize       oversizeKeys
-	isolations     isolations
+	oversize       expiringKeys // whose result could not be stored
+	hiddenWrites   expiringKeys // texts that the server has refused in a read-only transaction
+	transactions   transactions
 	unsettled      unsettledWrites
 	invalidators   []Invalidator
 	overlaps       overlaps
@@ -82,6 +83,7 @@ func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
 	e.Keys = ctxvalues.NewKeys(func(key any) bool {
 		return key == marksKey{} || cfg.IgnoreValue != nil && cfg.IgnoreValue(key)
 	})
+	e.transactions.keys = e.Keys
 	e.Writes.clock, e.Warnings.logger = e.clock, cfg.Logger
 	cfg.Flights.Busy = backend.Busy
 	e.flights = flight.NewGroup[product[R]](e.clock, cfg.Flights)
@@ -130,6 +132,7 @@ type call[R any] struct {
 	notBefore clock.Instant
 	tags      []cache.Name
 	restarted bool // a flight has had nothing for it
+	misfits   int  // how many flights had an answer that was not for it
 
 	event    Event
 	audience *audience     // nil if nobody listens
@@ -158,14 +161,14 @@ func (e *Engine[R]) Do(ctx context.Context, req Request[R]) (rows R, err error) 
 	return rows, err
 }
 
-// maxMisfits is how often a call waits for a result that turns out not to be for it. The context keys that make the
-// difference are learnt each time, so it takes more than one only if reading one key leads to another.
-const maxMisfits = 4
-
-// share answers the call from a kept result or a flight. It goes round again after a flight that had nothing for it.
+// share answers the call from a cached result or a flight. It starts again after a flight that had nothing for it.
 func (c *call[R]) share(ctx context.Context) (rows R, err error) {
 	c.findInstant(ctx)
-	for misfits := 0; ctx.Err() == nil; c.restarted = true {
+	for ; ctx.Err() == nil; c.restarted = true {
+		if c.Tx != nil && !c.Tx.HeldBack() {
+			c.refuseInTx(c.Tx.why)
+			return c.alone(ctx)
+		}
 		if !c.findKey(ctx) {
 			return c.alone(ctx)
 		}
@@ -175,13 +178,15 @@ func (c *call[R]) share(ctx context.Context) (rows R, err error) {
 		if c.oversize.has(&c.key, c.clock) {
 			return c.aloneAfterAll(ctx, ReasonOversize)
 		}
-		answer, fits := c.fly(ctx)
-		if !fits {
-			if misfits++; misfits == maxMisfits {
-				return c.aloneAfterAll(ctx, ReasonScope)
-			}
-		} else if answer.End != flight.Void {
+		answer, fits := c.joinOrStart(ctx)
+		if fits && answer.End != flight.Void {
 			return c.deliver(ctx, &answer)
+		}
+		if rows, ok := c.staleInsteadOfRetry(ctx, &answer); ok {
+			return rows, nil
+		}
+		if c.misfits == maxMisfits {
+			return c.aloneAfterAll(ctx, ReasonScope)
 		}
 	}
 	c.event.Outcome = OutcomeCanceled

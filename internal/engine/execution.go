@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
@@ -10,6 +11,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -25,13 +27,19 @@ type product[R any] struct {
 	keptFor time.Duration // under the flight's key
 	took    time.Duration
 
+	server  serverAnswer // given in the transaction that it ran in
+	starter identity     // whose error it is; set only for a global statement
+
+	private bool // the rows are for the leader alone, whose transaction cannot share them
+
 	noConn, remote, fleetDown bool
 }
 
 // An execution is the work of one flight.
 type execution[R any] struct {
 	*Engine[R]
-	query  Query[R]
+	query  Sender[R]
+	tx     *Tx // that query runs in, or nil
 	text   *sqltext.Text
 	args   Args
 	tags   []cache.Name
@@ -42,6 +50,10 @@ type execution[R any] struct {
 	local  bool // it must not go through the fleet
 	watch  ctxvalues.Watch
 	flight *flight.Flight[product[R]]
+
+	// Only for a global statement.
+	starter identity
+	lenders atomic.Int32 // how many callers' context values the driver may have seen
 
 	// Only for a refresh.
 	noWait     bool
@@ -60,18 +72,22 @@ type execution[R any] struct {
 }
 
 // newExecution returns an execution that must end before the call returns.
-func (c *call[R]) newExecution() *execution[R] {
+func (c *call[R]) newExecution(values *ctxvalues.Source) *execution[R] {
 	x := &execution[R]{Engine: c.Engine, query: c.Query, text: c.Text, args: c.Args, tags: c.tags, scope: c.scope, key: c.key, local: c.local}
 	x.party = c.party
+	x.tx = c.Tx
+	if c.Text.Marker.Global {
+		x.starter = c.identity(values)
+	}
 	x.watch.Init(c.Keys, c.known)
 	return x
 }
 
 // detach returns an execution that shares no memory with the caller, who may reuse any of it on returning.
-func (c *call[R]) detach() *execution[R] {
-	x := c.newExecution()
+func (c *call[R]) detach(values *ctxvalues.Source) *execution[R] {
+	x := c.newExecution(values)
 	x.text, x.args, x.scope.tenant = c.Text.Kept(), argkey.Copy(c.Args), strings.Clone(c.scope.tenant)
-	x.query = c.Query.Detach(x.args)
+	x.query, x.tx = c.Query.Detach(x.args)
 	return x
 }
 
@@ -79,7 +95,12 @@ func (c *call[R]) detach() *execution[R] {
 func (x *execution[R]) noteNames() { x.names = namesOf(x.text, &x.scope, x.args, x.tags) }
 
 // Lend implements [flight.Work].
-func (x *execution[R]) Lend(values *ctxvalues.Source) { x.watch.Lend(values) }
+func (x *execution[R]) Lend(values *ctxvalues.Source) {
+	if values != nil {
+		x.lenders.Add(1)
+	}
+	x.watch.Lend(values)
+}
 
 // Run implements [flight.Work].
 func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) flight.Outcome[product[R]] {
@@ -100,6 +121,9 @@ func (x *execution[R]) run(ctx context.Context) (out flight.Outcome[product[R]])
 		out = x.execute(ctx)
 	}
 	x.keepOutcome(&out)
+	if out.End == flight.Failed && outage.LostConn(out.Err) {
+		x.backend.Doubt() // whatever ended this connection may have ended the idle ones too
+	}
 	return out
 }
 
@@ -158,6 +182,9 @@ func (x *execution[R]) Sending() error {
 		}
 	}
 	x.endHookWait()
+	if x.tx != nil {
+		x.tx.server.sending()
+	}
 	if x.sentAt == 0 {
 		x.counters.executions.Add(1)
 	}
@@ -174,7 +201,7 @@ func (x *execution[R]) endHookWait() {
 
 // failed returns a Void outcome, so that the waiters ask again, if err is none of theirs.
 func (x *execution[R]) failed(err error, noConn bool) (out flight.Outcome[product[R]]) {
-	if err != ErrAgain && err != ErrWrongSession && x.finish(&out.Value) {
+	if err != ErrAgain && err != ErrWrongSession && x.finish(&out.Value, true) {
 		out.End, out.Err, out.Value.noConn = flight.Failed, err, noConn
 	}
 	return out
@@ -182,8 +209,11 @@ func (x *execution[R]) failed(err error, noConn bool) (out flight.Outcome[produc
 
 func (x *execution[R]) capture(ctx context.Context, rows R) (out flight.Outcome[product[R]]) {
 	p := &out.Value
+	if x.tx != nil {
+		p.server = x.tx.server.answer // a detached transaction ends with the capture, and forgets it
+	}
 	p.result, p.stream, p.why = x.query.Capture(ctx, rows)
-	sound := x.finish(p)
+	sound := x.finish(p, p.result != nil && p.result.Err() != nil)
 	if p.result == nil {
 		stream := p.stream
 		out.End, out.Discard = flight.Streamed, func() { x.backend.Discard(stream) }
@@ -202,16 +232,24 @@ func (x *execution[R]) capture(ctx context.Context, rows R) (out flight.Outcome[
 	} else if out.End = flight.Complete; out.Err != nil {
 		out.End = flight.Failed
 	}
+	if out.End == flight.Complete && x.tx != nil && x.tx.HeldBack() && x.tx.onConn.open {
+		p.private = !x.tx.checkOwnConn(ctx, false)
+		p.server = x.tx.server.answer
+	}
 	return out
 }
 
 // finish completes p once the driver has returned. It reports false if the driver saw values of no real call, so
 // that neither its rows nor its error are anybody's.
-func (x *execution[R]) finish(p *product[R]) (sound bool) {
+func (x *execution[R]) finish(p *product[R], failed bool) (sound bool) {
 	if p.arrived = x.clock.Elapsed(); x.connected > 0 || x.sentAt > 0 {
 		p.took = p.arrived - x.connected
 	}
 	if x.text.Marker.Global {
+		if failed && x.lenders.Load() <= 1 && !x.watch.Blind() {
+			p.starter = x.starter
+			p.findings = x.watch.Findings()
+		}
 		return true
 	}
 	p.findings = x.watch.Findings()
@@ -220,7 +258,7 @@ func (x *execution[R]) finish(p *product[R]) (sound bool) {
 
 // keepOutcome stores a complete result before the flight lands, so that no call falls between the two.
 func (x *execution[R]) keepOutcome(out *flight.Outcome[product[R]]) {
-	if out.End != flight.Complete || out.Value.findings.Matter() || x.names == nil {
+	if out.End != flight.Complete || out.Value.private || out.Value.findings.Matter() || x.names == nil {
 		return
 	}
 	if need, running := x.flight.Need(); running && need.KeepFor > 0 {

@@ -140,7 +140,7 @@ func (x *execution[R]) endLease(lease FleetLease, out *flight.Outcome[product[R]
 	case out.End == flight.Streamed && p.why != ReasonBufferFull:
 		lease.Decline()
 	// The key that the others asked under may not stand for these rows.
-	case !running || out.End != flight.Complete || p.findings.Matter() || altered && !x.text.Marker.Global:
+	case !running || out.End != flight.Complete || p.private || p.findings.Matter() || altered && !x.text.Marker.Global:
 		lease.Fail()
 	default:
 		arrived := time.Now()

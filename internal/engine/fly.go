@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
@@ -24,16 +23,17 @@ func (c *call[R]) need() flight.Need {
 	}
 }
 
-// fly starts or joins a flight, and returns its answer. It reports false if that turned out not to be for this call.
-func (c *call[R]) fly(ctx context.Context) (a flight.Answer[product[R]], fits bool) {
+// joinOrStart returns the answer of a flight. It reports false if that turned out not to be for this call.
+func (c *call[R]) joinOrStart(ctx context.Context) (a flight.Answer[product[R]], fits bool) {
 	w := &flight.Waiter{Need: c.need(), Values: c.values(ctx)}
 	if f := c.tryToLead(w); f != nil {
-		return c.lead(ctx, f, w), true
+		a = c.lead(ctx, f, w)
+		return a, !c.refusedHiddenWrite(&a)
 	}
-	if c.Tx != nil {
-		c.Tx.conn.GiveUp() // or transactions could hold every connection, and wait for a flight that needs one
+	if c.Tx != nil && !c.Tx.prepareToWait(ctx) {
+		return a, false
 	}
-	a = c.flights.Join(ctx, c.key, w, func() flight.Work[product[R]] { return c.detach() })
+	a = c.flights.Join(ctx, c.key, w, func() flight.Work[product[R]] { return c.detach(&w.Values) })
 	c.noteAnswer(&a)
 	if a.Outcome == nil || c.fits(&a, w) {
 		return a, true
@@ -43,18 +43,6 @@ func (c *call[R]) fly(ctx context.Context) (a flight.Answer[product[R]], fits bo
 		a.Taken()
 	}
 	return a, false
-}
-
-// fits checks what was not known when the call joined its flight.
-func (c *call[R]) fits(a *flight.Answer[product[R]], w *flight.Waiter) bool {
-	switch p := &a.Outcome.Value; {
-	case p.remote && !cache.Covers(p.tags, c.tags):
-		return false // the fleet has checked only the starter's tags
-	case c.Text.Marker.Global && a.End == flight.Failed && !a.Started && !p.noConn:
-		return outage.Is(a.Outcome.Err) // any other error may be due to the starter's tenant
-	default:
-		return p.findings.Fit(&w.Values)
-	}
 }
 
 // noteAnswer has the starter of a flight note its statement's pace.

@@ -163,7 +163,7 @@ func sqlTransaction(tx *sql.Tx, err error) (*transaction, error) {
 
 func (f front) sample(text string) []driver.Value {
 	switch {
-	case strings.HasPrefix(text, "SHOW"):
+	case strings.Contains(text, "/* sqlcollapse asks */"):
 		return []driver.Value{""}
 	case !strings.Contains(text, "SELECT") && !strings.Contains(text, "RETURNING") && !strings.HasPrefix(text, "VALUES"):
 		return nil

@@ -155,7 +155,7 @@ func TestStaleIfErrorLimits(t *testing.T) {
 		plain.fails(shutdown)
 		short.fails(shutdown)
 		long.gets(1)
-		r.wantSent(0, 2*sec)
+		r.wantSent(0, 2*sec, 2*sec+took) // a lost connection fails its starter, and the one with no stale result tries again
 	})
 	runCase(t, "both windows start when MaxAge ends", sc.Config{}, func(r *rig) {
 		outage(r)
@@ -166,7 +166,7 @@ func TestStaleIfErrorLimits(t *testing.T) {
 		r.read(fallingBack()).leave().fails(context.Canceled).as(sc.OutcomeCanceled)
 		r.read(r.within(fallingBack(), ms)).fails(context.DeadlineExceeded).as(sc.OutcomeCanceled)
 	})
-	runSQLCase(t, "a call that MaxOverflow let run alone", openFault, sc.Config{MaxWaiters: 1, MaxOverflow: 1}, func(r *rig) {
+	runCase(t, "a call that MaxOverflow let run alone", sc.Config{MaxWaiters: 1, MaxOverflow: 1}, func(r *rig) {
 		outage(r)
 		for _, c := range r.crowd(fallingBack(), 3) {
 			c.gets(1).as(sc.OutcomeStale)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 )
 
 // The first byte of a key's input has these bits. Processes of one fleet compare keys, so the input must not change.
@@ -33,7 +34,7 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 	s := &c.scope
 	if c.Text.Marker.Global {
 		form, s = form|globalKey, new(scope)
-	} else if c.Tx != nil && len(c.Tx.setup) > 0 {
+	} else if c.Tx != nil && len(c.Tx.setup.key) > 0 {
 		form |= setupKey
 	}
 	sum := c.Text.Sum()
@@ -41,7 +42,7 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 	buf.b = append(append(buf.b[:0], form), sum[:]...)
 	buf.b = append(binary.AppendUvarint(buf.b, uint64(len(buf.scope))), buf.scope...)
 	if form&setupKey != 0 {
-		buf.b = c.Tx.appendTo(buf.b)
+		buf.b = c.Tx.setup.appendTo(buf.b)
 	}
 
 	var refused string
@@ -57,6 +58,26 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 		c.party = partyOf(buf, buf.b[beforeValues:])
 	}
 	return true
+}
+
+// An identity is a hash of who makes a call: its scope, its setup and the context values that the driver reads. The
+// key of a global statement leaves those out. The zero identity is equal to none.
+type identity [sha256.Size]byte
+
+func (c *call[R]) identity(values *ctxvalues.Source) identity {
+	buf := buffers.Get().(*buffer)
+	defer buf.release()
+	buf.scope = c.scope.appendTo(buf.scope[:0])
+	buf.b = append(binary.AppendUvarint(buf.b[:0], uint64(len(buf.scope))), buf.scope...)
+	if c.Tx != nil {
+		buf.b = c.Tx.setup.appendTo(buf.b)
+	}
+	var verdict ctxvalues.Verdict
+	buf.b, verdict = c.known.Append(buf.b, values)
+	if verdict.Opaque != "" {
+		return identity{}
+	}
+	return sha256.Sum256(buf.b)
 }
 
 func partyOf(buf *buffer, values []byte) string {

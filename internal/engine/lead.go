@@ -15,11 +15,10 @@ func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
 	if c.Tx != nil {
 		// A flight of its own would cost each read a BEGIN, the setup and a COMMIT. And with a connection in hand, a
 		// statement that is quicker than beginning again is not worth waiting for.
-		reopening := c.Tx.conn.Reopening()
-		if c.restarted && !c.Tx.connected() {
+		if c.restarted && !c.Tx.conn.Connected() {
 			return nil
 		}
-		return c.flights.Lead(c.key, w, 0 < pace.last() && pace.last() < reopening)
+		return c.flights.Lead(c.key, w, 0 < pace.last() && pace.last() < c.Tx.onConn.took)
 	}
 	// Config.Timeout has to return to a caller whose driver does not, and other processes may want the fleet's lease.
 	if pace.credit() < enoughCredit || c.restarted || c.cfg.Flights.Timeout > 0 || c.fleet != nil && !c.local {
@@ -31,12 +30,12 @@ func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
 // lead executes f on the caller's goroutine, context and arguments. Others can still join it, and if the caller leaves
 // or its driver panics they start again. With no follower and nothing to keep, the answer is the driver's own rows.
 func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *flight.Waiter) (a flight.Answer[product[R]]) {
-	x := c.newExecution()
+	x := c.newExecution(&w.Values)
 	x.flight = f
 	x.watch.Lend(&w.Values)
 	out := &x.outcome
 	a.Outcome, a.Started, a.Waiters = out, true, 1
-	oldConn := c.Tx != nil && c.Tx.connected()
+	oldConn := c.Tx != nil && c.Tx.conn.Connected()
 	ctx := x.limit(caller)
 
 	returned := false
@@ -74,6 +73,8 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *
 		f.Land(flight.Outcome[product[R]]{End: flight.Void})
 	case out.End == flight.Failed && oldConn && outage.Is(out.Err):
 		f.Land(flight.Outcome[product[R]]{End: flight.Void}) // another connection may well work
+	case out.Value.private:
+		f.Land(flight.Outcome[product[R]]{End: flight.Void})
 	default:
 		if f.Land(*out); a.End == flight.Streamed {
 			a.Taken = x.unlimit
@@ -91,6 +92,8 @@ func (x *execution[R]) executeUnlessJoined(ctx context.Context) (out flight.Outc
 	switch {
 	case err != nil:
 		return x.failed(err, noConn), false
+	case x.tx != nil && !x.tx.onConn.open: // it ran read-only, and has to run again if any of its rows is refused
+		return x.capture(ctx, rows), false
 	case !x.flight.Unjoined():
 		return x.capture(ctx, rows), false
 	}

@@ -99,7 +99,7 @@ func TestMaxFlightAge(t *testing.T) {
 		r.read(allow())
 		r.read(allow(sc.Strict())).gets(2).at(sec + took)
 	})
-	runSQLCase(t, "includes the dial", openFault, cfg, func(r *rig) {
+	runCase(t, "includes the dial", cfg, func(r *rig) {
 		r.fake.OnConnect = func(ctx context.Context, c *fakedb.Conn) error {
 			if c.ID == 1 {
 				return sleep(ctx, time.Hour)

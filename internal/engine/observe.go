@@ -84,7 +84,7 @@ const fewRows = 64
 func (o *observation[R]) closed(ctx context.Context, d Digest, ok bool) {
 	now := o.clock.Elapsed()
 	o.event.Execution, o.event.Duration = now-o.sent, now-o.began
-	if o.cfg.Postgres && d.Rows <= fewRows {
+	if o.cfg.Dialect == sqltext.Postgres && d.Rows <= fewRows {
 		o.event.Execution = o.answered - o.sent
 	}
 	// If the driver read a value that is not in the key, sharing would have told the calls apart by it.

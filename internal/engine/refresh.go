@@ -44,7 +44,7 @@ func (c *call[R]) refresh(ctx context.Context, stale *cache.Entry[Result[R]]) {
 
 func (c *call[R]) newRefresh(ctx context.Context, stale *cache.Entry[Result[R]]) *refresh[R] {
 	live := c.values(ctx)
-	r := &refresh[R]{execution: c.detach(), stale: stale}
+	r := &refresh[R]{execution: c.detach(&live), stale: stale}
 	r.noWait = true
 	r.frozen = c.known.Freeze(&live, func(ctx context.Context) { c.scopeOf(ctx, &noMarks) })
 	r.watch.Lend(r.frozen)

@@ -42,7 +42,7 @@ func (c *call[R]) findScope(ctx context.Context) bool {
 	if c.Checkout != nil {
 		c.scope.meet(c.scopeOf(c.Checkout, marksOf(c.Checkout)))
 	}
-	return c.scope.shareable && (c.scope.complete || c.Tx != nil && c.Tx.hasSetup)
+	return c.scope.shareable && (c.scope.complete || c.Tx != nil && c.Tx.setup.saysWhoAsks())
 }
 
 func (s *scope) empty() bool { return s.tenant == "" && len(s.parts) == 0 }

@@ -2,52 +2,48 @@ package engine
 
 import (
 	"context"
-	"database/sql/driver"
-	"encoding/binary"
-	"reflect"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A Tx is what the engine knows about a transaction. At READ COMMITTED each statement takes a snapshot of its own, so
-// until a transaction writes or locks, its reads are ordinary reads under the settings of its setup.
+// A Tx is a transaction of either front end. It is used by one goroutine at a time.
 //
-// The front end holds BEGIN and the setup back for as long as [Tx.Held] is true, and sends them before any statement
-// that does go to the server. A Tx is used by one goroutine at a time. Its states are:
-//
-//	held     it has only been set up and read in. It may have a connection, and can give that up
-//	real     it is the bare driver's, for good; why says how that came
-//	aborted  it is real, and something has failed that the server may not know of
+// At READ COMMITTED each statement takes a snapshot of its own. So until a transaction writes or locks, its reads
+// are like any others that run under the same settings, and it does not matter on which connection they run. Such a
+// transaction is held back: its BEGIN and setup are sent only when a statement needs the server. heldback.go does that.
 type Tx struct {
-	ctx    context.Context // that it began with
-	labels *labels         // of ctx
 	conn   TxConn
-	setup  []byte // encoded, for the key
-	why    Cause
+	shared *transactions
+	ctx    context.Context // that it began with
+	labels *labels         // of ctx, with the tags of its savepoints
+	began  time.Time
 
-	held      bool
-	hasSetup  bool
-	byDefault bool // it has the server's default isolation level
-	checked   bool // its level is known
-	aborted   bool
+	state txState
+	why   Cause // it is not held back, or in ModeObserve would not be
+
+	defaultLevel bool // it did not name its isolation level
+	counted      bool // it is among transactions.unfinished
+
+	setup  setup
+	onConn onConn
+	server serverCheck
+
+	endedByStatement bool // a COMMIT or ROLLBACK was sent as text
+	lent             bool // the application has had its connection, and may have written there
 }
 
-// A TxConn is the front end's side of a transaction that is held back.
-type TxConn interface {
-	// Reopening returns how long BEGIN and the setup took, or zero if the transaction has no connection now.
-	Reopening() time.Duration
+type txState uint8
 
-	// GiveUp ends the transaction on the server and frees its connection, if it has one. The next statement that
-	// needs the server begins it again.
-	GiveUp()
-
-	// Isolation returns the answer to SHOW transaction_isolation.
-	Isolation(ctx context.Context) (string, error)
-}
+const (
+	ordinary txState = iota // it runs as on the bare driver, for good
+	heldBack                // it has only been set up and read in, so it can do without a connection
+	aborted                 // it is ordinary, and something has failed that the server may not know of
+	detached                // it is the read-only copy of a held-back one, in which a flight runs one read
+)
 
 // An Isolation is the level that a transaction asks for.
 type Isolation uint8
@@ -65,104 +61,125 @@ const (
 	CauseNotEnabled Cause = "ShareInTx is not set"
 	CauseIsolation  Cause = "isolation level"
 	CauseStatement  Cause = "earlier statement"
+	CauseLongSetup  Cause = "long setup"
 	CauseClock      Cause = "transaction's clock"
 	CauseSession    Cause = "session in use"
+	CauseServers    Cause = "several servers"
+	CauseUnknown    Cause = "unknown server"
+	CauseWrites     Cause = "the read writes or locks"
 	CauseFailure    Cause = "earlier failure"
 	CauseMode       Cause = "began while sharing was off"
 )
 
-// BeginTx readies tx for a transaction that begins now.
+// BeginTx readies tx for a transaction that begins now, and sends nothing. [Tx.Finish] must follow.
 func (e *Engine[R]) BeginTx(ctx context.Context, tx *Tx, conn TxConn, level Isolation, readOnly bool) {
-	mode, marks := e.Mode(), marksOf(ctx)
-	*tx = Tx{ctx: ctx, labels: marks.labels, conn: conn, byDefault: level == DefaultIsolation}
-	altered, _ := e.backend.Altered()
-	switch {
-	case !e.cfg.Postgres || mode == ModeOff || marks.bypass:
-		tx.why = CauseMode
-	case level == OtherIsolation || tx.byDefault && e.defaultIsStricter(ctx):
-		tx.why = CauseIsolation
-	case altered && tx.byDefault || e.backend.InTransaction():
-		tx.why = CauseSession // the level may then differ from one connection to the next
-	case !e.cfg.ShareInTx && mode != ModeObserve:
-		tx.why = CauseNotEnabled
-	default:
-		tx.held = mode != ModeObserve
+	mode := e.Mode()
+	*tx = Tx{
+		conn:         conn,
+		shared:       &e.transactions,
+		ctx:          ctx,
+		labels:       marksOf(ctx).labels,
+		defaultLevel: level == DefaultIsolation,
 	}
-	if readOnly && tx.why == "" {
-		tx.setup = []byte{'r'}
+	tx.why = e.whyNotHeldBack(ctx, mode, level)
+	if tx.why != "" {
+		return
+	}
+	if readOnly {
+		tx.setup.key = []byte{'r'}
+	}
+	if mode != ModeObserve && e.transactions.add() {
+		tx.state = heldBack
+		tx.counted = true
+		tx.began = time.Now()
 	}
 }
 
-// Held reports whether the transaction has so far only been set up and read in, and so can do without a connection.
-func (tx *Tx) Held() bool { return tx.held }
+func (e *Engine[R]) whyNotHeldBack(ctx context.Context, mode Mode, level Isolation) Cause {
+	defaultLevel := level == DefaultIsolation
+	altered, _ := e.backend.Altered()
+	switch {
+	case e.cfg.Dialect != sqltext.Postgres || mode == ModeOff || marksOf(ctx).bypass:
+		return CauseMode
+	case level == OtherIsolation:
+		return CauseIsolation
+	case altered && defaultLevel || e.backend.InTransaction():
+		return CauseSession // the level may then differ from one connection to the next
+	case !e.cfg.ShareInTx && mode != ModeObserve:
+		return CauseNotEnabled
+	}
+	return e.serverObstacle(ctx, defaultLevel)
+}
 
-func (tx *Tx) connected() bool { return tx.conn.Reopening() > 0 }
+// HeldBack reports whether the transaction has so far only been set up and read in.
+func (tx *Tx) HeldBack() bool { return tx.state == heldBack }
 
-// Aborted reports whether a read has failed elsewhere than on the transaction's own connection. The front end must
-// then send [AbortSQL] after BEGIN, so that the server answers all that follows as it would have.
-func (tx *Tx) Aborted() bool { return tx.aborted }
+// Detached reports whether the transaction is the copy in which a flight runs one read. The front end gives its
+// connection up as soon as that read has ended.
+func (tx *Tx) Detached() bool { return tx.state == detached }
 
-// AbortSQL always fails, and says why in the server's log.
-const AbortSQL = "SELECT 'sqlcollapse: a shared read of this transaction has failed'::boolean"
+// Aborted reports whether a statement has failed that the transaction's own connection did not run. Nothing may then
+// be committed. It is false again once [Tx.CatchUp] has told the server.
+func (tx *Tx) Aborted() bool { return tx.state == aborted }
 
-// MakeReal ends sharing for good. It comes before any statement that is neither setup nor given to [Engine.Do].
-func (tx *Tx) MakeReal(why Cause) {
-	if tx.held = false; tx.why == "" {
+// Failed reports whether BEGIN, the setup or a read has failed.
+func (tx *Tx) Failed() bool { return tx.why == CauseFailure }
+
+// Context returns the context that the transaction began with, or nil if it is detached.
+func (tx *Tx) Context() context.Context { return tx.ctx }
+
+// Began returns the time by which a held-back transaction queues for connections. On the bare driver it would have
+// had one since then, so it goes before all who came later.
+func (tx *Tx) Began() time.Time { return tx.began }
+
+// MakeOrdinary ends sharing for good. It comes before any statement that is neither setup nor given to [Engine.Do].
+func (tx *Tx) MakeOrdinary(why Cause) {
+	if tx.state == heldBack {
+		tx.state = ordinary
+	}
+	if tx.why == "" {
 		tx.why = why
 	}
 }
 
+// BeforeStatement is MakeOrdinary for such a statement.
+func (tx *Tx) BeforeStatement(t *sqltext.Text) {
+	// The server refuses SET TRANSACTION after a read. The check at BEGIN is a read, and takes the place of that one.
+	if tx.server.readHere && !tx.onConn.open && strings.EqualFold(t.Word, "set") {
+		tx.server.readElsewhere = true
+	}
+	tx.MakeOrdinary(CauseStatement)
+}
+
 // Fail follows an error of a read, or of its rows.
 func (tx *Tx) Fail() {
-	tx.aborted = tx.aborted || tx.held && !tx.connected()
-	tx.MakeReal(CauseFailure)
+	if tx.state == heldBack && !tx.onConn.open {
+		tx.abort()
+	}
+	tx.MakeOrdinary(CauseFailure)
 }
 
-// Abort follows an error of BEGIN or of the setup.
-func (tx *Tx) Abort() {
-	tx.aborted = true
-	tx.MakeReal(CauseFailure)
+func (tx *Tx) abort() {
+	tx.MakeOrdinary(CauseFailure)
+	if tx.state != detached {
+		tx.state = aborted
+	}
 }
 
-// resume undoes a failure that the application is not told of, in a transaction that was held until then.
+// resume undoes a failure that the application is not told of, in a transaction that was held back until then.
 func (tx *Tx) resume() {
-	tx.conn.GiveUp()
-	tx.held, tx.aborted, tx.why = true, false, ""
+	tx.onConn.failed = true
+	tx.GiveUpConn()
+	tx.state = heldBack
+	tx.why = ""
 }
 
-// AddSetup makes a statement for which [IsSetup] is true part of the key of the reads that follow.
-func (tx *Tx) AddSetup(ctx context.Context, t *sqltext.Text, args Args) {
-	if marksOf(ctx).bypass {
-		tx.MakeReal(CauseMode)
+// Finish follows the application's Commit or Rollback. Calling it again does nothing.
+func (tx *Tx) Finish() {
+	if tx.counted {
+		tx.counted = false
+		tx.shared.remove()
 	}
-	if tx.why != "" {
-		return
-	}
-	sum := t.Sum()
-	setup, refused := argkey.Append(append(append(tx.setup, 's'), sum[:]...), args)
-	if tx.setup, tx.hasSetup = setup, true; refused != "" || len(setup) > maxSetup {
-		tx.MakeReal(CauseStatement)
-	}
-}
-
-// maxSetup bounds what is hashed for each read of a transaction, and sent again when it begins anew.
-const maxSetup = 64 << 10
-
-// IsSetup reports whether a statement only changes settings, and only until the end of its transaction.
-func IsSetup(t *sqltext.Text, args Args) bool {
-	s := t.Setup
-	if s == nil || s.NumArgs != len(args) {
-		return false
-	}
-	notTrue := func(n int) bool {
-		text, _ := args.text(n)
-		return !slices.Contains([]string{"true", "t", "on"}, strings.ToLower(text))
-	}
-	notSetting := func(n int) bool {
-		text, _ := args.text(n)
-		return !sqltext.SetupName(text)
-	}
-	return !slices.ContainsFunc(s.LocalArgs, notTrue) && !slices.ContainsFunc(s.NameArgs, notSetting)
 }
 
 // txObstacle returns what keeps a read that could otherwise be shared in its transaction.
@@ -171,36 +188,76 @@ func (c *call[R]) txObstacle() Cause {
 	switch {
 	case tx.why != "":
 		return tx.why
-	case !tx.held && c.Mark.mode != ModeObserve:
-		return CauseMode
-	case c.Text.ReadsTxState || slices.ContainsFunc(c.Args, namesTheClock):
+	case tx.HeldBack() == (c.Mark.mode == ModeObserve):
+		return CauseMode // the mode has changed since it began
+	case c.Text.ReadsTxState || namesTheClock(c.Args):
 		return CauseClock
+	case c.hasHiddenWrite():
+		return CauseWrites
 	}
 	return ""
 }
 
-// namesTheClock reports whether PostgreSQL would take an argument for a time that goes by the transaction's start.
-func namesTheClock(arg driver.NamedValue) bool {
-	s, plain := arg.Value.(string)
-	if kind := reflect.ValueOf(arg.Value).Kind(); !plain && (kind == reflect.String || kind == reflect.Pointer || kind == reflect.Struct) {
-		s, _ = argkey.Text(arg.Value)
-	}
-	s, _, _ = strings.Cut(strings.TrimSpace(s), " ")
-	return len(s) <= len("yesterday") && slices.Contains([]string{"now", "today", "tomorrow", "yesterday"}, strings.ToLower(s))
-}
-
-// appendTo appends the setup to the input of a key.
-func (tx *Tx) appendTo(dst []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(tx.setup))), tx.setup...)
+// hasHiddenWrite reports whether the server has lately refused the call's statement in a read-only transaction.
+func (c *call[R]) hasHiddenWrite() bool {
+	sum := c.Text.Sum()
+	return c.hiddenWrites.has(&sum, c.clock)
 }
 
 // leaveTx follows a call in a transaction.
 func (c *call[R]) leaveTx(err error) {
+	cached := c.event.Outcome == OutcomeCached || c.event.Outcome == OutcomeStale
+	if cached || c.event.Remote {
+		c.Tx.server.readElsewhere = true
+	}
 	switch {
 	case err == nil && c.event.Err == nil:
-	case c.event.Outcome != OutcomeCached && c.event.Outcome != OutcomeStale:
-		c.Tx.Fail()
+	case cached:
+		c.Tx.resume() // the caller got a cached result in place of the error
 	default:
-		c.Tx.resume() // the caller got a kept result in place of the error
+		c.Tx.Fail()
 	}
+}
+
+// transactions is what the transactions of one handle have in common.
+type transactions struct {
+	keys    *ctxvalues.Keys
+	servers servers
+
+	mu         sync.Mutex
+	unfinished int // of those that began held back
+	closed     bool
+	afterLast  func()
+}
+
+// add counts a transaction that is about to be held back. Once the handle has closed it reports false.
+func (ts *transactions) add() bool {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if !ts.closed {
+		ts.unfinished++
+	}
+	return !ts.closed
+}
+
+func (ts *transactions) remove() {
+	ts.mu.Lock()
+	ts.unfinished--
+	last := ts.closed && ts.unfinished == 0
+	ts.mu.Unlock()
+	if last {
+		ts.afterLast()
+	}
+}
+
+// StopHoldingBack is the first step of closing a handle, and must be called only once. A transaction that has begun
+// can still commit after that, as on the bare driver, but may need a new connection for it. If there is such a one,
+// StopHoldingBack reports true, and afterLast is called when the last has finished.
+func (e *Engine[R]) StopHoldingBack(afterLast func()) (unfinished bool) {
+	ts := &e.transactions
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.closed = true
+	ts.afterLast = afterLast
+	return ts.unfinished > 0
 }

@@ -80,6 +80,16 @@ func txAdvice(why Cause) (cause, fix string) {
 	case CauseStatement:
 		return "its transaction has already run a write, or a statement that was not marked or could not be shared",
 			"mark the reads before it, move it before the write, or remove the mark"
+	case CauseLongSetup:
+		return "its transaction has more than 32 statements or 64 KiB of setup", "make several settings in one statement"
+	case CauseServers:
+		return "the connections reach several servers, so a later read could go to one that lags behind",
+			"connect to one server, or remove the mark"
+	case CauseUnknown:
+		return "the server does not answer as PostgreSQL does", "leave Config.ShareInTx off"
+	case CauseWrites:
+		return "the server says that it writes or locks, or that an earlier read of its transaction did",
+			"remove the mark, or add the comment /* sqlcollapse off */"
 	case CauseClock:
 		return "it reads its transaction's clock, as now() does", "use statement_timestamp(), or pass the time as an argument"
 	case CauseSession:

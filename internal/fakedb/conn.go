@@ -1,10 +1,12 @@
 package fakedb
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 )
 
@@ -119,12 +121,32 @@ func (c *Conn) handle(ctx context.Context, s *stmt, call Call) (*Result, error) 
 }
 
 func (c *Conn) query(ctx context.Context, s *stmt, sql string, args []driver.NamedValue) (out driver.Rows, err error) {
+	if strings.Contains(sql, "/* sqlcollapse asks */") {
+		return c.answerQuestion(ctx, s, sql)
+	}
 	err = c.send("Query", &c.db.counts.Queries, func() error {
 		res, err := c.handle(ctx, s, Call{SQL: sql, Args: args})
 		if err == nil {
 			out = openRows(ctx, c, s, res)
 		}
 		return err
+	})
+	return out, err
+}
+
+// answerQuestion answers what the wrapper asks for itself, which [DB.Handle] does not see.
+func (c *Conn) answerQuestion(ctx context.Context, s *stmt, sql string) (out driver.Rows, err error) {
+	err = c.send("Query", &c.db.counts.Questions, func() error {
+		res := Row("read committed,read committed,f,fakedb")
+		if c.db.OnQuestion != nil {
+			own, err := c.db.OnQuestion(ctx, c, sql)
+			if err != nil {
+				return err
+			}
+			res = cmp.Or(own, res)
+		}
+		out = openRows(ctx, c, s, res)
+		return nil
 	})
 	return out, err
 }

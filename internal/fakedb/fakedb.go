@@ -53,6 +53,9 @@ type DB struct {
 	// Handle answers every query and exec. A nil Result has no columns or rows.
 	Handle func(context.Context, *Call) (*Result, error)
 
+	// OnQuestion answers the wrapper's own questions. Nil, or a nil Result, answers as one PostgreSQL server at READ COMMITTED.
+	OnQuestion func(ctx context.Context, c *Conn, sql string) (*Result, error)
+
 	CheckArg func(*driver.NamedValue) error // CheckNamedValue; nil leaves it to the default converter
 	NumInput func(sql string) int           // nil means -1
 
@@ -89,6 +92,7 @@ type Call struct {
 type Counts struct {
 	Dials, Queries, Execs, Prepares, Resets, Pings int
 	Begins, Commits, Rollbacks, ConnectorCloses    int
+	Questions                                      int // of the wrapper's own, which are not among the Queries
 
 	Open, PeakOpen      int // connections, from the end of a dial to the start of Close
 	OpenStmts, OpenRows int

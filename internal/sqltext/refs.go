@@ -135,7 +135,7 @@ func (s *refScanner) refAt(t token) (Ref, bool) {
 		return Ref{Kind: RefUnclear}, true
 	case t.kind == tokOpen && isName(prev):
 		return s.callRef()
-	case l.dialect == Postgres && t.kind == tokString && namesClock(l.textOf(t)):
+	case l.dialect == Postgres && t.kind == tokString && NamesClock(l.textOf(t)):
 		return Ref{Kind: RefClock, Name: "'now'"}, true
 	case isName(t) && prev.kind == tokDot:
 		return s.fieldRef(t)

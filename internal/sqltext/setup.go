@@ -9,6 +9,8 @@ type Setup struct {
 	NameArgs  []int // and each of these satisfies SetupName
 	NumArgs   int   // the highest $n
 	Selects   bool  // it has a SELECT, and so returns a row
+
+	Names []string // of the settings that the text itself names, in lower case
 }
 
 // SetupName reports whether a transaction's setup may give a value to the setting.
@@ -55,7 +57,9 @@ func parseSetup(text string) *Setup {
 
 func (p *setupParser) setLocal() bool {
 	phrase := p.sees("role", "time", "schema", "session")
-	if !SetupName(p.setting()) || !p.take("to") && !p.takeSymbol('=') && !phrase {
+	name := p.setting()
+	p.Names = append(p.Names, name)
+	if !SetupName(name) || !p.take("to") && !p.takeSymbol('=') && !phrase {
 		return false
 	}
 	for {
@@ -103,7 +107,9 @@ func (p *setupParser) setConfig() bool {
 	name, value, local := args[0], args[1], args[2]
 	if n := p.noteArg(name); n > 0 {
 		p.NameArgs = append(p.NameArgs, n)
-	} else if name.kind != tokString || !SetupName(p.content(name)) {
+	} else if name.kind == tokString && SetupName(p.content(name)) {
+		p.Names = append(p.Names, p.content(name))
+	} else {
 		return false
 	}
 	p.noteArg(value)

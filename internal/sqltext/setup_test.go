@@ -48,6 +48,9 @@ func TestSetup(t *testing.T) {
 		for line := range strings.Lines(strings.TrimSpace(c.texts)) {
 			for _, text := range spellings(line) {
 				got := analyzer(t, Postgres).Analyze(text)
+				if got.Setup != nil {
+					got.Setup.Names = nil // TestSetupNames has those
+				}
 				if !reflect.DeepEqual(got.Setup, &c.want) || len(got.Session) != len(c.want.LocalArgs) || got.Class != Unsafe {
 					t.Errorf("%q: got %+v, %+v", text, got.Setup, got)
 				}
@@ -125,5 +128,13 @@ func TestReadsTxState(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestSetupNames(t *testing.T) {
+	const text = `SET LOCAL ROLE a; set local "App"."Tenant" = 1; SET LOCAL SCHEMA 'a'; SELECT set_config('A.b', '', true), set_config($1, '', true)`
+	got := analyzer(t, Postgres).Analyze(text).Setup.Names
+	if want := []string{"role", "app.tenant", "search_path", "a.b"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

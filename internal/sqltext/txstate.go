@@ -17,7 +17,7 @@ var (
 func readsTxState(l *lexer, t, prev token) bool {
 	switch {
 	case t.kind == tokString:
-		return namesClock(l.textOf(t))
+		return NamesClock(l.textOf(t))
 	case t.kind == tokOpen:
 		return isName(prev) && oneOf(l.textOf(unquote(prev)), clockFuncs)
 	case !isName(t) || t.end-t.start < len("localtime"):
@@ -31,10 +31,11 @@ func namesTxState(name string) bool {
 	return slices.ContainsFunc(txStatePrefixes, func(prefix string) bool { return hasPrefixFold(name, prefix) })
 }
 
-// namesClock looks at every word of a literal, for the sake of 'today 10:00' and '[now,)'.
-func namesClock(s string) bool {
-	for start, i := 0, 0; i < len(s); i++ {
-		if c := lower(s[i]); c < 'a' || c > 'z' {
+// NamesClock reports whether PostgreSQL could read a time in s that goes by the start of the transaction. It looks at
+// every word, for the sake of 'today 10:00' and '[now,)'.
+func NamesClock(s string) bool {
+	for start, i := 0, 0; i <= len(s); i++ {
+		if i == len(s) || lower(s[i]) < 'a' || lower(s[i]) > 'z' {
 			if oneOf(s[start:i], clockLiterals) {
 				return true
 			}

@@ -23,13 +23,10 @@ import (
 var Drivers = []string{"pgx", "postgres"}
 
 // A statement calls these functions once its snapshot is taken, so what it reads is from before any wait.
-// A sequence does the counting because it also counts executions that fail.
 const schema = `
-CREATE SEQUENCE executions;
-
 CREATE FUNCTION counted(seconds float8) RETURNS bool LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
-	PERFORM nextval('executions'), pg_sleep(seconds);
+	PERFORM public.count_execution(), pg_sleep(seconds);
 	RETURN true;
 END $$;
 
@@ -62,6 +59,7 @@ func At(t testing.TB, dsn string, setup ...string) *Postgres {
 	ping := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })
 	p := &Postgres{DSN: dsn, Admin: stdlib.OpenDB(*cfg, ping), t: t}
 	t.Cleanup(func() { p.Admin.Close() })
+	p.Exec(testserver.Counter(dsn))
 	p.Exec(schema)
 	for _, statement := range setup {
 		p.Exec(statement)

@@ -1,0 +1,208 @@
+package engine_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	sc "github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakepg"
+)
+
+// transact reads each of the ids in a tenant's transaction, then writes and commits.
+func (r *rig) transact(ctx context.Context, ids ...int) error {
+	tx, err := r.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // it fails after Commit
+	if _, err := tx.ExecContext(ctx, setLocal+"1"); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if err := tx.QueryRowContext(ctx, byID, id).Scan(new(int64)); err != nil {
+			return err
+		}
+	}
+	if _, err := tx.ExecContext(ctx, update); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// The bare pools commit 52 of these: two connections for two seconds, at 75 ms each.
+func TestTransactionsThatHaveBegunFinishUnderOverload(t *testing.T) {
+	for name, ids := range map[string]func(i int) []int{
+		"no read is shared":         func(i int) []int { return []int{3 * i, 3*i + 1, 3*i + 2} },
+		"the second read is shared": func(i int) []int { return []int{3 * i, -1, 3*i + 2} },
+	} {
+		runCase(t, name, sc.Config{ShareInTx: true, Pool: sc.Pool{MaxOpen: 2}}, func(r *rig) {
+			r.serve(taking(25 * ms))
+			var committed atomic.Int64
+			var wg sync.WaitGroup
+			for i := range 100 {
+				ctx := r.within(allow(), 2*sec)
+				wg.Go(func() {
+					if r.transact(ctx, ids(i)...) == nil {
+						committed.Add(1)
+					}
+				})
+				pass(time.Microsecond)
+			}
+			wg.Wait()
+			if committed.Load() < 48 {
+				r.Errorf("%d transactions committed", committed.Load())
+			}
+		})
+	}
+}
+
+func TestTransactionCommitsAfterClose(t *testing.T) {
+	run(t, sharingInTx, func(r *rig) {
+		tx := r.tenantTx(bg, "1")
+		r.check(r.db.Close())
+		if r.db.Ping() == nil {
+			r.Error("a closed handle took a new call")
+		}
+		equal(r, "connectors closed while a transaction may need to dial", r.fake.Counts().ConnectorCloses, 0)
+		r.askIn(allow(), tx, query).gets(1)
+		commits := r.fake.Counts().Commits
+		_, err := tx.Exec(update)
+		r.check(errors.Join(err, tx.Commit()))
+		equal(r, "commits", r.fake.Counts().Commits-commits, 1)
+	})
+}
+
+func TestLongTransactionSendsLittleMoreThanTheBareDriver(t *testing.T) {
+	for name, setupEvery := range map[string]int{"setup before each read": 1, "setup once": 1000} {
+		runCase(t, name, sharingInTx, func(r *rig) {
+			r.serve(taking(0))
+			tx := r.tenantTx(bg, "1")
+			bare := 3
+			for i := 1; i <= 200; i++ {
+				if i%setupEvery == 0 {
+					_, err := tx.Exec(setLocal + fmt.Sprint(i))
+					r.check(err)
+					bare++
+				}
+				r.check(tx.QueryRowContext(allow(), byID, i).Scan(new(int64)))
+				bare++
+			}
+			r.check(tx.Commit())
+			n := r.fake.Counts()
+			if sent := n.Begins + n.Execs + n.Queries + n.Questions + n.Commits; sent > bare+25 {
+				r.Errorf("%d statements, and the bare driver sends %d", sent, bare)
+			}
+		})
+	}
+}
+
+func TestEveryArgumentThatNamesTheClockMakesTheTransactionOrdinary(t *testing.T) {
+	type word string
+	now := "now"
+	for _, arg := range []any{
+		now, &now, word("Today"), sql.NullString{String: now, Valid: true}, "[now,)", "10:00 tomorrow", " {NOW}",
+		[]string{"2026-01-01", now}, []byte(now), pgtype.Text{String: now, Valid: true}, pgx.NamedArgs{"t": now},
+		pgtype.Range[string]{Lower: now, Valid: true},
+	} {
+		run(t, sharingInTx, func(r *rig) {
+			tx := r.tenantTx(bg, "1")
+			defer tx.Rollback() //nolint:errcheck // not every driver takes every argument
+			c := r.begin(allow(), func(ctx context.Context) (resultRows, error) { return tx.QueryContext(ctx, byID, arg) }).wait()
+			equal(r, fmt.Sprintf("why %#v ran alone", arg), c.event.Detail, "transaction's clock")
+		})
+	}
+}
+
+func TestGlobalReadsErrorIsForItsOwnTenant(t *testing.T) {
+	const flags = "/* sqlcollapse global relaxed */ " + query
+	for name, failure := range map[string]error{"lock_timeout": pgError("55P03"), "permission": pgError("42501")} {
+		runCase(t, name, pooled(4), func(r *rig) {
+			r.serve(func(ctx context.Context, n int64) (*fakedb.Result, error) {
+				if n == 1 {
+					return failing(failure)(ctx, n)
+				}
+				return taking(took)(ctx, n)
+			})
+			a, b := sc.WithScope(bg, "a"), sc.WithScope(bg, "b")
+			first, sameTenant, others := r.ask(a, flags), r.ask(a, flags), []*call{r.ask(b, flags), r.ask(bg, flags)}
+			first.fails(failure)
+			sameTenant.fails(failure)
+			for _, other := range others {
+				other.gets(2)
+			}
+		})
+	}
+}
+
+func TestConnectionThatDiesFailsAtMostOneCaller(t *testing.T) {
+	run(t, pooled(4), func(r *rig) {
+		r.serve(func(ctx context.Context, n int64) (*fakedb.Result, error) {
+			if n == 1 {
+				return failing(fakepg.Fatal(shutdown))(ctx, n)
+			}
+			return taking(took)(ctx, n)
+		})
+		first := r.read(allow())
+		var followers []*call
+		for range 20 {
+			followers = append(followers, r.read(allow()))
+		}
+		first.wait()
+		for _, f := range followers {
+			f.gets(2)
+		}
+	})
+}
+
+func TestOnlySetupThatSaysWhoAsksStandsForAScope(t *testing.T) {
+	cfg := sharingInTx
+	cfg.RequireScope = true
+	for _, c := range []struct {
+		setup  string
+		args   []any
+		shared bool
+	}{
+		{"SET LOCAL statement_timeout = 100", nil, false},
+		{"SELECT set_config('TimeZone', 'UTC', true)", nil, false},
+		{"SELECT set_config($1, '1', true)", []any{"work_mem"}, false},
+		{"SELECT set_config($1, '1', true)", []any{"App.Tenant"}, true},
+		{"SET LOCAL statement_timeout = 100; set local role reader", nil, true},
+		{"SET LOCAL SCHEMA 'a'", nil, true},
+		{"SET LOCAL SESSION AUTHORIZATION reader", nil, true},
+	} {
+		run(t, cfg, func(r *rig) {
+			tx, err := r.db.Begin()
+			r.check(err)
+			_, err = tx.Exec(c.setup, c.args...)
+			r.check(err)
+			read := r.askIn(allow(), tx, query).wait()
+			equal(r, "after "+c.setup+", ran alone for want of a scope", read.event.Reason == sc.ReasonScope, !c.shared)
+			r.check(tx.Rollback())
+		})
+	}
+}
+
+func TestServerThatRefusesTheQuestionGetsOrdinaryTransactions(t *testing.T) {
+	run(t, sharingInTx, func(r *rig) {
+		r.fake.OnQuestion = func(_ context.Context, _ *fakedb.Conn, sql string) (*fakedb.Result, error) {
+			if strings.Contains(sql, "pg_postmaster_start_time") {
+				return nil, pgError("42883")
+			}
+			return nil, nil
+		}
+		for n := range int64(3) {
+			r.readOnce(keeping(), "1", query).gets(n + 1).because(sc.ReasonPinned)
+		}
+	})
+}

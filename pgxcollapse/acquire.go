@@ -1,0 +1,98 @@
+package pgxcollapse
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/puddle/v2"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/pipeline"
+)
+
+// A conn is a connection that has been acquired. Whoever holds the value has to release it.
+type conn = pipeline.Conn
+
+// acquire is the one way in which a Pool takes a connection. txBegan is zero unless it is for a transaction that was
+// held back: such a one goes before the calls that came after it, and is served while the Pool closes.
+func (p *Pool) acquire(ctx context.Context, txBegan time.Time) (conn, error) {
+	return p.acquireFor(ctx, txBegan, nil)
+}
+
+// acquireFor tells progress, unless that is nil, when the call no longer waits for others. It may then still dial.
+func (p *Pool) acquireFor(ctx context.Context, txBegan time.Time, progress engine.Progress) (conn, error) {
+	mustWait := p.waits.acquiring.Add(1) > p.free()
+	defer p.waits.acquiring.Add(-1)
+	if mustWait {
+		defer p.waits.end(p.waits.begin())
+	}
+	if mustWait && p.gate != nil {
+		if err := p.gate.enter(ctx, txBegan); err != nil {
+			return conn{}, err
+		}
+		defer p.gate.leave()
+	}
+	if txBegan.IsZero() && p.closed.Load() {
+		return conn{}, puddle.ErrClosedPool
+	}
+	if !mustWait && progress != nil {
+		progress.Connecting(false)
+	}
+	c, err := p.inner.Acquire(ctx)
+	if err != nil {
+		return conn{}, err
+	}
+	if mustWait && progress != nil {
+		progress.Connecting(false)
+	}
+	return pipeline.Wrap(c, &p.limits), nil
+}
+
+// connect is acquire for an execution, whose hooks get x.Session.
+func (p *Pool) connect(ctx context.Context, x *engine.Execution, txBegan time.Time) (conn, error) {
+	if x.NoWait && !p.queues.Spare() {
+		return conn{}, engine.ErrAgain
+	}
+	if x.Session != nil {
+		ctx = x.Session
+	}
+	c, err := p.acquireFor(ctx, txBegan, x.Progress)
+	if x.Shared && !p.dialled.Load() && ctx.Err() == nil {
+		p.dialled.Store(true)
+	}
+	return c, err
+}
+
+// free returns how many more connections pgxpool could hand out at once.
+func (p *Pool) free() int32 {
+	s := p.inner.Stat()
+	return s.MaxConns() - s.AcquiredConns() - s.ConstructingConns()
+}
+
+// sending asks whether the execution may go on. If not, the caller must still release c.
+func sending(c conn, x *engine.Execution) error {
+	if x.Progress == nil {
+		return nil
+	}
+	err := x.Progress.Sending()
+	if err == engine.ErrWrongSession {
+		c.Kill()
+	}
+	return err
+}
+
+// waits counts the calls that found every connection in use, as database/sql does. pgxpool's own figures also count
+// dials, and its older versions count every call.
+type waits struct {
+	acquiring atomic.Int32
+	count     atomic.Int64
+	nanos     atomic.Int64
+}
+
+func (w *waits) begin() time.Time {
+	w.count.Add(1)
+	return time.Now()
+}
+
+func (w *waits) end(began time.Time) { w.nanos.Add(int64(time.Since(began))) }
