@@ -147,9 +147,11 @@ func TestOutagesOfMariaDB(t *testing.T) {
 	usual.wantRefusal("42000")
 }
 
-func TestOutageOfSQLite(t *testing.T) {
-	dsn := filepath.Join(t.TempDir(), "db")
-	admin, err := sql.Open("sqlite", dsn)
+func TestOutageOfSQLite(t *testing.T) { testOutageOfSQLite(t, "sqlite", "") }
+
+func testOutageOfSQLite(t *testing.T, driver, options string) {
+	dsn := "file:" + filepath.Join(t.TempDir(), "db") + options
+	admin, err := sql.Open(driver, dsn)
 	rig.Must(t, err)
 	defer admin.Close()
 	admin.SetMaxOpenConns(1) // the lock belongs to the session
@@ -159,7 +161,7 @@ func TestOutageOfSQLite(t *testing.T) {
 		rig.Must(t, err)
 	}
 	exec("CREATE TABLE prices AS SELECT 1 id, 10 price")
-	k := newKeeper(t, "sqlite", dsn)
+	k := newKeeper(t, driver, dsn)
 	exec("BEGIN EXCLUSIVE")
 	k.wantStale("SQLITE_BUSY", func() {})
 	exec("DROP TABLE prices; COMMIT")
