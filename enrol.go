@@ -94,7 +94,7 @@ func (m *member) Forgets() bool { return m.listener != nil }
 
 func (m *member) Current() bool {
 	if m.listener == nil {
-		m.warnings.Once("reads with tags use no cached result older than a second, because Config.Fleet cannot carry forgetting",
+		m.warnings.Once("reads with tags use no cached result, because Config.Fleet cannot carry forgetting",
 			"fix", "use a sqlcollapse.ForgettingFleet, such as that of a newer rediscollapse")
 		return false
 	}

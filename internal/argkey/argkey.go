@@ -1,5 +1,6 @@
 // Package argkey encodes a query's arguments for its key, and copies them for
-// the flight that sends them. It does the same for plain context values.
+// the flight that sends them. It does the same for plain context values. It
+// also gives the texts of arguments, by which tags and Forget name them.
 //
 // The arguments are raw: no converter has run, and a driver may treat each Go
 // type its own way. So two lists get one encoding only if no driver could tell
@@ -29,7 +30,8 @@ func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 		enc = binary.AppendVarint(enc, int64(arg.Ordinal))
 
 		var ok bool
-		if enc, ok = appendCommon(enc, arg.Value); ok {
+		enc, ok = appendCommon(enc, arg.Value)
+		if ok {
 			continue
 		}
 		if entries, ok := namedArgs(arg.Value); ok {
@@ -51,7 +53,8 @@ func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 func appendEntries(dst []byte, entries map[string]any) (enc []byte, refused string) {
 	dst = appendLen(dst, len(entries), entries == nil)
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if dst, refused = appendArg(appendString(dst, name), entries[name]); refused != "" {
+		dst, refused = appendArg(appendString(dst, name), entries[name])
+		if refused != "" {
 			break
 		}
 	}

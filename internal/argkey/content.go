@@ -23,7 +23,8 @@ func appendAny(dst []byte, v any) ([]byte, bool) {
 // appendType encodes v's type and returns the content that is left to encode:
 // none if the type is a common one, or is refused.
 func appendType(dst []byte, v any) (enc []byte, content reflect.Value, ok bool) {
-	if dst, ok = appendCommon(dst, v); ok {
+	dst, ok = appendCommon(dst, v)
+	if ok {
 		return dst, reflect.Value{}, true
 	}
 	info := infoOf(reflect.TypeOf(v))
@@ -43,11 +44,13 @@ func appendContent(dst []byte, v reflect.Value, depth int) ([]byte, bool) {
 	ok := true
 	switch v.Kind() {
 	case reflect.Interface:
-		if dst, v, ok = appendType(dst, v.Interface()); v.IsValid() {
+		dst, v, ok = appendType(dst, v.Interface())
+		if v.IsValid() {
 			return appendContent(dst, v, depth)
 		}
 	case reflect.Pointer:
-		if dst = appendBool(dst, v.IsNil()); !v.IsNil() {
+		dst = appendBool(dst, v.IsNil())
+		if !v.IsNil() {
 			return appendContent(dst, v.Elem(), depth+1)
 		}
 	case reflect.Slice:

@@ -47,12 +47,13 @@ func copyAny(v any, depth int) (any, bool) {
 }
 
 // detach replaces all that an addressable value refers to with copies. It
-// reports false if it meets something that a copy may not stand in for.
+// reports false if it meets something that a copy cannot replace.
 //
 // hidden says that v is an unexported field, or an element of one. A pointer,
 // map or interface there may lead to state that other goroutines change.
 func detach(v reflect.Value, depth int, hidden bool) bool {
-	if depth++; depth > maxCopyDepth {
+	depth++
+	if depth > maxCopyDepth {
 		return false
 	}
 	switch v.Kind() {
@@ -117,7 +118,8 @@ func detachReferent(v reflect.Value, depth int) bool {
 		v.Set(elem.Addr())
 		return detach(elem, depth, false)
 	}
-	c, key := reflect.MakeMapWithSize(v.Type(), v.Len()), reflect.New(v.Type().Key()).Elem()
+	c := reflect.MakeMapWithSize(v.Type(), v.Len())
+	key := reflect.New(v.Type().Key()).Elem()
 	for entry := v.MapRange(); entry.Next(); {
 		key.SetIterKey(entry)
 		elem.SetIterValue(entry)

@@ -11,7 +11,7 @@ import (
 
 // fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
 func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
-	entry, now := c.lookUp(StaleWhileRevalidate, c.notBefore)
+	entry, now := c.lookUp(c.notBefore, c.fresh.acceptsFor())
 	if entry == nil {
 		return rows, false
 	}
@@ -28,24 +28,23 @@ func (c *call[R]) fallBack(ctx context.Context) (rows R, ok bool) {
 	if c.fresh.windows[StaleIfError] == 0 || ctx.Err() != nil {
 		return rows, false
 	}
-	entry, now := c.lookUp(StaleIfError, c.ownInstant())
+	entry, now := c.lookUp(c.ownInstant(), c.fresh.until(StaleIfError))
 	if entry == nil {
 		return rows, false
 	}
 	return c.openCached(ctx, entry, now), true
 }
 
-// lookUp returns the call's cached result, if that was sent after notBefore and is within MaxAge or the stale window.
-func (c *call[R]) lookUp(stale Window, notBefore clock.Instant) (_ *cache.Entry[Result[R]], now time.Duration) {
-	limit := c.fresh.until(stale)
-	if limit == 0 {
+// lookUp returns the call's cached result, if that was sent after notBefore and is younger than maxAge.
+func (c *call[R]) lookUp(notBefore clock.Instant, maxAge time.Duration) (_ *cache.Entry[Result[R]], now time.Duration) {
+	if maxAge == 0 {
 		return nil, 0
 	}
 	names := c.tags // the entry has the other names, which follow from the key
 	if c.Text.Marker.Global {
 		names = c.namesThatMatter() // its key has no scope
 	}
-	return c.getCached(&c.key, names, notBefore, limit)
+	return c.getCached(&c.key, names, notBefore, maxAge)
 }
 
 // getCached returns a cached result that is younger than maxAge, and the time by which that was judged.

@@ -18,7 +18,7 @@ func (c *call[R]) need() flight.Need {
 	return flight.Need{
 		NotBefore:   c.notBefore,
 		ForgottenAt: c.cache.Forgotten(c.namesThatMatter()),
-		MaxAge:      c.fresh.windows[MaxAge],
+		MaxAge:      c.fresh.freshFor(),
 		KeepFor:     c.fresh.keepFor(),
 	}
 }

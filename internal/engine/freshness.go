@@ -32,6 +32,8 @@ type Freshness struct {
 	given   [windows]bool
 	level   level
 	local   bool
+
+	skipCache bool // see Coverage
 }
 
 // Strict, Relaxed, Local and Within are the options.
@@ -112,6 +114,17 @@ func (f *Freshness) notBefore(w *Writes) clock.Instant {
 func (f *Freshness) until(stale Window) time.Duration {
 	return clock.Add(f.windows[MaxAge], f.windows[stale])
 }
+
+// acceptsFor returns the age up to which a cached result answers without asking the database.
+func (f *Freshness) acceptsFor() time.Duration {
+	if f.skipCache {
+		return 0
+	}
+	return f.until(StaleWhileRevalidate)
+}
+
+// freshFor returns the age up to which it also needs no refresh.
+func (f *Freshness) freshFor() time.Duration { return min(f.windows[MaxAge], f.acceptsFor()) }
 
 // keepFor returns the age up to which a cached result is of any use.
 func (f *Freshness) keepFor() time.Duration {

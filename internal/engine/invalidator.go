@@ -18,11 +18,15 @@ type Invalidator interface {
 	// Listen is called once, before the first query. forget may be called from any goroutine, with any number of names.
 	Listen(forget func([]cache.Name))
 
-	// Cover returns the read's tags, with any names that it adds, and the instant before which it cannot answer for a
-	// result. That is zero if it has no doubt. Added names must be odd, like those of tags.
-	//
-	// Each cache hit calls it, so it must be quick and take no lock.
-	Cover(ctx context.Context, read Read) (tags []cache.Name, since clock.Instant)
+	// Cover is called once for each read that can be shared. That includes cache hits, so it must be quick and take no lock.
+	Cover(ctx context.Context, read Read) Coverage
+}
+
+// Coverage is what an Invalidator asks of a read.
+type Coverage struct {
+	Tags      []cache.Name  // the read's, and any names that it adds, which must be odd like those of tags
+	Since     clock.Instant // it cannot answer for a result that was sent before; zero if it has no doubt
+	SkipCache bool          // nor for one that has already arrived, however lately it was sent
 }
 
 // A Read is what an Invalidator is told about a call. It must neither change nor keep any of it.
@@ -43,9 +47,10 @@ func (e *Engine[R]) follow(inv Invalidator, forget func([]cache.Name)) {
 func (c *call[R]) findInstant(ctx context.Context) {
 	c.notBefore = c.ownInstant()
 	for _, inv := range c.invalidators {
-		var since clock.Instant
-		c.tags, since = inv.Cover(ctx, Read{Text: c.Text, Args: c.Args, Tx: c.Tx, Tags: c.tags})
-		c.notBefore = max(c.notBefore, since)
+		coverage := inv.Cover(ctx, Read{Text: c.Text, Args: c.Args, Tx: c.Tx, Tags: c.tags})
+		c.tags = coverage.Tags
+		c.notBefore = max(c.notBefore, coverage.Since)
+		c.fresh.skipCache = c.fresh.skipCache || coverage.SkipCache
 	}
 }
 
@@ -69,10 +74,10 @@ type otherProcesses struct {
 }
 
 // Cover keeps the promise that their forgetting takes effect within maxUnheard, also while it cannot be heard.
-func (o *otherProcesses) Cover(_ context.Context, read Read) ([]cache.Name, clock.Instant) {
+func (o *otherProcesses) Cover(_ context.Context, read Read) Coverage {
 	// With a fleet that carries no forgetting, only tags promise anything about other processes.
 	if len(read.Tags) == 0 && !o.Forgets() || o.Current() {
-		return read.Tags, 0
+		return Coverage{Tags: read.Tags}
 	}
-	return read.Tags, o.clock.Instant(time.Now().Add(-maxUnheard))
+	return Coverage{Tags: read.Tags, Since: o.clock.Instant(time.Now().Add(-maxUnheard)), SkipCache: true}
 }

@@ -50,11 +50,11 @@ type unsettledName struct{ failed, due time.Duration }
 func (u *unsettledWrites) Listen(forget func([]cache.Name)) { u.forget = forget }
 
 // Cover implements [Invalidator].
-func (u *unsettledWrites) Cover(_ context.Context, read Read) ([]cache.Name, clock.Instant) {
+func (u *unsettledWrites) Cover(_ context.Context, read Read) Coverage {
 	if u.anyLikely.Load() && (u.isLikely(cache.Everything) || slices.ContainsFunc(read.Tags, u.isLikely)) {
-		return read.Tags, u.clock.Tick()
+		return Coverage{Tags: read.Tags, Since: u.clock.Tick()}
 	}
-	return read.Tags, 0
+	return Coverage{Tags: read.Tags}
 }
 
 func (u *unsettledWrites) isLikely(name cache.Name) bool {

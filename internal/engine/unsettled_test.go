@@ -106,11 +106,11 @@ func testUnheardForget(t *testing.T, f front, forget func(collapser)) {
 		forget(other)
 		pass(sec)
 		r.read(ctx).gets(2)
-		r.read(ctx).gets(2).as(sc.OutcomeCached) // it is less than a second old
+		r.read(ctx).gets(3)
 
 		pass(5 * sec)
 		r.serve(failing(shutdown))
-		r.read(ctx).gets(2)
+		r.read(ctx).gets(3)
 	})
 }
 
