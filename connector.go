@@ -12,6 +12,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/session"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
@@ -69,6 +70,7 @@ func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (
 		NoIdle:         driverutil.DrawsOnPool(inner),
 		Remote:         cfg.Dialect == DialectPostgres || cfg.Dialect == DialectMySQL,
 		Keys:           c.engine.Keys,
+		NewSession:     session.New(engineConfig.Dialect),
 		SessionChanged: c.engine.SessionChanged,
 		RolledBack:     c.engine.RolledBack,
 	})

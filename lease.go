@@ -186,6 +186,7 @@ func (l *lease) lend(ctx context.Context, tx *engine.Tx) driver.Conn {
 	l.lent = true
 	l.wrote = true
 	l.conn().Session.Wrote()
+	l.conn().Session.Doubt()
 	return l.conn().Inner
 }
 

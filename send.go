@@ -42,7 +42,7 @@ func send[T any](ctx context.Context, l *lease, s *statement,
 		out, err = sendPrepared(ctx, real.Inner, realStmt, s.args)
 	}
 	if changesSession {
-		real.Session.Ran(s.text, l.inTx, err != nil)
+		real.Session.Ran(l.inTx, err, s.text)
 	}
 	return out, err
 }

@@ -148,11 +148,13 @@ func (t *tx) finish(commit bool) (err error) {
 		defer func() { write.EndTx(t.Context(), commit, err) }()
 	}
 	l.inTx = false
-	l.conn().Session.EndTx()
 	if commit {
-		return t.inner.Commit()
+		err = t.inner.Commit()
+	} else {
+		err = t.inner.Rollback()
 	}
-	return t.inner.Rollback()
+	l.conn().Session.EndTx(commit, err)
+	return err
 }
 
 // isSetup comes before any statement, and reports whether that is setup.

@@ -70,9 +70,12 @@ func (b *batch) Close() (err error) {
 }
 
 func (b *batch) end(failed bool) {
-	if b.write != nil {
-		b.write.end(failed)
-	} else if b.own.Conn != nil {
+	switch {
+	case b.write != nil && failed:
+		b.write.end(errUnfinished) // the batch's own error may be a callback's, which tells nothing of the server
+	case b.write != nil:
+		b.write.end(nil)
+	case b.own.Conn != nil:
 		b.own.Release()
 	}
 }

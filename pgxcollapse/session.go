@@ -1,6 +1,7 @@
 package pgxcollapse
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -15,56 +16,80 @@ type sessions struct {
 	altered atomic.Int32
 
 	mu     sync.Mutex
-	byConn map[*pgx.Conn]*connSession
+	byConn map[*pgx.Conn]*connSession // those that have ever been altered, until they close
 }
 
+// A connSession follows one connection. Only the connection's holder may use its State.
 type connSession struct {
 	session.State
-	altered bool
+	conn    *pgx.Conn
+	counted bool // in sessions.altered; guarded by sessions.mu
 }
 
-// ran follows statements that may have changed the session of conn.
-func (ss *sessions) ran(p *Pool, conn *pgx.Conn, texts []*sqltext.Text, failed bool) {
+// rolledBackTo follows the Rollback of a nested transaction, and is given its error.
+func (s *connSession) rolledBackTo(before session.Snapshot, err error) {
+	switch {
+	case err == nil:
+		s.RolledBackTo(before)
+	case errors.Is(err, pgx.ErrTxClosed):
+		// Nothing was sent, and the connection may be another caller's by now.
+	default:
+		s.Doubt()
+	}
+}
+
+// of returns the session of a connection that the caller holds.
+func (ss *sessions) of(conn *pgx.Conn) *connSession {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	s, known := ss.byConn[conn]
-	if !known {
-		s = new(connSession)
+	if s := ss.byConn[conn]; s != nil {
+		return s
 	}
-	for _, t := range texts {
-		s.Ran(t, true, failed) // pgxpool closes a connection that comes back in a transaction, so only settings last
-	}
-	touched, altered := s.TakeChanges().Settings, s.Altered()
-	if !touched || !altered && !s.altered {
+	return &connSession{State: session.New(sqltext.Postgres), conn: conn}
+}
+
+// report comes before the connection is released, and tells the engine of what has been left in it. s may be nil.
+func (ss *sessions) report(p *Pool, s *connSession) {
+	if s == nil {
 		return
 	}
-	ss.setLocked(p, s, altered)
-	if known {
+	if s.conn.PgConn().TxStatus() != 'I' {
+		return // pgxpool closes a connection that comes back in a transaction
+	}
+	changed := s.TakeChanges().Settings
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if !changed || !s.Altered() && !s.counted {
+		return
+	}
+	ss.countLocked(s, s.Altered())
+	p.engine.SessionChanged()
+	if ss.byConn[s.conn] != nil {
 		return
 	}
 	if ss.byConn == nil {
 		ss.byConn = make(map[*pgx.Conn]*connSession)
 	}
-	ss.byConn[conn] = s
-	go ss.awaitClose(p, conn, conn.PgConn().CleanupDone())
+	ss.byConn[s.conn] = s
+	go ss.forgetWhenClosed(p, s, s.conn.PgConn().CleanupDone())
 }
 
-func (ss *sessions) awaitClose(p *Pool, conn *pgx.Conn, closed <-chan struct{}) {
+func (ss *sessions) forgetWhenClosed(p *Pool, s *connSession, closed <-chan struct{}) {
 	<-closed
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if s := ss.byConn[conn]; s.altered {
-		ss.setLocked(p, s, false)
+	if s.counted {
+		ss.countLocked(s, false)
+		p.engine.SessionChanged()
 	}
-	delete(ss.byConn, conn)
+	delete(ss.byConn, s.conn)
 }
 
-func (ss *sessions) setLocked(p *Pool, s *connSession, altered bool) {
-	if altered && !s.altered {
+func (ss *sessions) countLocked(s *connSession, altered bool) {
+	if altered && !s.counted {
 		ss.altered.Add(1)
-	} else if !altered && s.altered {
+	} else if !altered && s.counted {
 		ss.altered.Add(-1)
 	}
-	s.altered = altered
-	p.engine.SessionChanged()
+	s.counted = altered
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/session"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/pipeline"
 )
 
@@ -301,13 +302,16 @@ func (t *transaction) Begin(ctx context.Context) (pgx.Tx, error) {
 		return nil, err
 	}
 	t.server.AddTags(ctx)
-	return &savepoint{Tx: t, nested: nested}, nil
+	s := t.writes().sessionOf(t.server.conn)
+	return &savepoint{Tx: t, nested: nested, session: s, before: s.Snapshot()}, nil
 }
 
 // A savepoint sends its statements through its transaction, so that their writes count.
 type savepoint struct {
 	pgx.Tx
-	nested pgx.Tx
+	nested  pgx.Tx
+	session *connSession
+	before  session.Snapshot
 }
 
 func (s *savepoint) Commit(ctx context.Context) error {
@@ -317,7 +321,9 @@ func (s *savepoint) Commit(ctx context.Context) error {
 
 func (s *savepoint) Rollback(ctx context.Context) error {
 	defer s.close()
-	return s.nested.Rollback(ctx)
+	err := s.nested.Rollback(ctx)
+	s.session.rolledBackTo(s.before, err)
+	return err
 }
 
 // close leaves all that follows to pgx, which refuses it.

@@ -27,6 +27,7 @@ type writer struct {
 
 	wrote   bool
 	pending engine.Uncommitted
+	session *connSession // nil until it is needed
 }
 
 // writerOn returns the writer of one call, which takes c over.
@@ -37,6 +38,14 @@ func (w *writer) engineTx() *engine.Tx {
 		return nil
 	}
 	return &w.tx.Tx
+}
+
+// sessionOf returns the session of c, which is the writer's connection.
+func (w *writer) sessionOf(c conn) *connSession {
+	if w.session == nil {
+		w.session = w.pool.sessions.of(c.Raw)
+	}
+	return w.session
 }
 
 // A write is one call of a writer, from before it is sent until it has ended.
@@ -63,7 +72,7 @@ func (w *writer) begin(ctx context.Context, statements ...statement) *write {
 	return call
 }
 
-func (call *write) end(failed bool) {
+func (call *write) end(err error) {
 	w := call.writer
 	c := w.own
 	if w.tx != nil {
@@ -74,11 +83,12 @@ func (call *write) end(failed bool) {
 		return
 	}
 	if len(call.texts) > 0 {
-		w.pool.sessions.ran(w.pool, c.Raw, call.texts, failed)
+		w.sessionOf(c).Ran(w.tx != nil, err, call.texts...)
 	}
 	lost := lostAnswer(c)
 	status := engine.TxNone
 	if w.tx == nil {
+		w.pool.sessions.report(w.pool, w.session)
 		c.Release() // before the tags are forgotten, which may wait for the fleet
 	} else if c.Raw.PgConn().TxStatus() != 'I' {
 		status = engine.TxOpen
@@ -97,7 +107,7 @@ func lostAnswer(c conn) error {
 
 func (w *writer) exec(ctx context.Context, to sender, s *statement) (_ pgconn.CommandTag, err error) {
 	call := w.begin(ctx, *s)
-	defer func() { call.end(err != nil) }()
+	defer func() { call.end(err) }()
 	return to.Exec(ctx, s.text.SQL, s.args...)
 }
 
@@ -107,7 +117,7 @@ func (w *writer) query(ctx context.Context, to sender, s *statement) (pgx.Rows, 
 	open := false
 	defer func() {
 		if !open {
-			call.end(true)
+			call.end(errUnfinished)
 		}
 	}()
 	rows, err := to.Query(ctx, s.text.SQL, s.args...)
@@ -116,11 +126,11 @@ func (w *writer) query(ctx context.Context, to sender, s *statement) (pgx.Rows, 
 	}
 	open = true
 	call.RowsOpen()
-	return &liveRows{Rows: rows, end: func(err error) { call.end(err != nil) }}, nil
+	return &liveRows{Rows: rows, end: call.end}, nil
 }
 
 func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
-	defer w.begin(ctx, statement{text: w.pool.engine.Texts.Lookup("COPY")}).end(false)
+	defer w.begin(ctx, statement{text: w.pool.engine.Texts.Lookup("COPY")}).end(nil)
 	return to.CopyFrom(ctx, table, columns, src)
 }
 
@@ -132,11 +142,19 @@ func (w *writer) endTx(ctx context.Context, commit bool, end func(context.Contex
 		w.tx.release()
 		call.EndTx(ctx, commit, lost)
 	}()
-	return end(ctx)
+	err := end(ctx)
+	if w.session != nil {
+		w.session.EndTx(commit, err)
+		w.pool.sessions.report(w.pool, w.session)
+	}
+	return err
 }
 
 // lend comes before the application is given the transaction's connection, and takeBack after the transaction.
 func (w *writer) lend(ctx context.Context) {
+	if w.tx.Connected() {
+		w.sessionOf(w.tx.conn).Doubt()
+	}
 	w.wrote = true
 	w.pool.engine.LendConn(ctx, w.engineTx(), &w.pending, false)
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
+	"github.com/sqlcollapse/sqlcollapse/internal/session"
 	"github.com/sqlcollapse/sqlcollapse/internal/stmtcache"
 )
 
@@ -34,7 +35,8 @@ type Config struct {
 	NoIdle bool // the driver draws on a pool of its own, whose hooks run when a connection is taken from it
 	Remote bool // the database is a server, so no data lives in a connection
 
-	Keys *ctxvalues.Keys
+	Keys       *ctxvalues.Keys
+	NewSession session.State // that of a connection which has just been dialled
 
 	// SessionChanged is called before a connection whose session was changed serves another lease, and when it
 	// closes. RolledBack is called likewise after a ROLLBACK of work that other leases may have read.

@@ -159,6 +159,7 @@ func (l *Lease) dial(ctx context.Context) error {
 		return err
 	}
 	c := &Conn{Inner: inner, pool: p, dialKeys: learner.Read(), dialledAt: time.Now(), dialTook: time.Since(began)}
+	c.Session = p.cfg.NewSession
 	c.resetter, _ = inner.(driver.SessionResetter)
 	c.validator, _ = inner.(driver.Validator)
 	l.conn = c

@@ -1,124 +1,304 @@
-// Package session follows what statements leave in a connection for its next users.
+// Package session follows what statements leave in a connection for its next users: a setting, a temporary table or an
+// open transaction. What the driver's hooks do is not seen here. In doubt, a thing counts as left.
 package session
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A State is what statements have left in a connection for its next users, such as db.Exec("BEGIN") or
-// db.Exec("USE other"). What the driver's hooks do is not seen here.
+// A State is that of one connection. Only the connection's holder may use it.
 type State struct {
-	begun        bool     // by a statement
-	manualCommit bool     // MySQL's autocommit is off
-	savepoints   []string // outside any other transaction, where the first begins one in SQLite
-	settings     []string // that were set and not reset; "" stands for any that has no plain name
+	dialect      sqltext.Dialect
 	wrote        bool
+	manualCommit bool // MySQL's autocommit is off
+	tx           transaction
+	changes      Changes
 
-	// During this lease.
-	ownTx   bool // it has begun the transaction
-	touched bool // a setting was set or reset
-	undone  bool // work that was there before it was rolled back
+	left      leftovers // now
+	committed leftovers // before the transaction
+	possible  leftovers // at any time since then
 }
 
-// harmless lists the common settings that change no rows. Migrations set them, and seldom reset them.
-var harmless = []string{
-	"application_name", "client_min_messages", "idle_in_transaction_session_timeout", "lock_timeout",
-	"maintenance_work_mem", "statement_timeout", "synchronous_commit", "transaction_timeout", "work_mem",
-	"foreign_key_checks", "innodb_lock_wait_timeout", "lock_wait_timeout", "max_execution_time", "max_statement_time",
-	"wait_timeout",
+// A transaction is what is known of the current one. It is zero if there is none.
+type transaction struct {
+	begun       bool // by a BEGIN statement
+	bySavepoint bool // begun by a SAVEPOINT statement, as in SQLite; releasing that ends it
+	byThisUser  bool // begun since the last TakeChanges
+	unsure      bool // part of it may have been committed or rolled back unseen
+	savepoints  []savepoint
 }
 
-// maxNames bounds each list. Beyond it, a session counts as changed, or in a transaction, until that is undone whole.
-const maxNames = 64
+type savepoint struct {
+	name string
+	Snapshot
+}
+
+// A Snapshot is a State as it was at a savepoint.
+type Snapshot struct{ left leftovers }
+
+// Changes is what one user of a connection has done that concerns the others.
+type Changes struct {
+	Settings   bool // a setting or a temporary object has come, changed or gone
+	RolledBack bool // work that an earlier user had left was rolled back
+}
+
+// New returns the state of a new connection.
+func New(d sqltext.Dialect) State { return State{dialect: d} }
 
 // Wrote follows anything but a read. Data may then live in the connection, as in SQLite's :memory:.
 func (s *State) Wrote() { s.wrote = true }
-
-// Ran follows a statement that was sent. inTx says that the driver has a transaction open.
-func (s *State) Ran(t *sqltext.Text, inTx, failed bool) {
-	for _, step := range t.Session {
-		switch kind := step.Kind; {
-		case kind == sqltext.SessionRollback:
-			s.undone = s.undone || !s.ownTx && !inTx
-			s.EndTx()
-		case failed && (len(t.Session) == 1 && kind == sqltext.SessionBegin || undoes(kind)):
-			// A lone BEGIN that failed began nothing. Of the rest, assume whatever leaves the most behind.
-		case kind == sqltext.SessionCommit:
-			s.EndTx()
-		case kind == sqltext.SessionBegin:
-			s.ownTx = s.ownTx || !s.InTransaction()
-			s.begun = true
-		case kind == sqltext.SessionSavepoint && !inTx && !s.begun && !failed:
-			s.begun, s.savepoints = len(s.savepoints) == maxNames, append(s.savepoints, step.Name)
-		case kind == sqltext.SessionRelease:
-			s.release(step.Name)
-		case kind == sqltext.SessionManualCommit || kind == sqltext.SessionAutoCommit:
-			s.manualCommit = kind == sqltext.SessionManualCommit
-		case kind == sqltext.SessionSet:
-			s.set(step.Name)
-		case kind == sqltext.SessionReset:
-			s.reset(step.Name)
-		}
-	}
-}
-
-func undoes(kind sqltext.SessionKind) bool {
-	return kind == sqltext.SessionCommit || kind == sqltext.SessionRelease ||
-		kind == sqltext.SessionAutoCommit || kind == sqltext.SessionReset
-}
-
-// EndTx follows the end of a transaction.
-func (s *State) EndTx() { s.begun, s.savepoints, s.ownTx = false, nil, false }
-
-// InTransaction reports whether statements have opened a transaction.
-func (s *State) InTransaction() bool { return s.begun || s.manualCommit || len(s.savepoints) > 0 }
-
-func (s *State) release(savepoint string) {
-	for i, name := range slices.Backward(s.savepoints) {
-		if name == savepoint {
-			s.savepoints = s.savepoints[:i]
-			return
-		}
-	}
-}
-
-func (s *State) set(name string) {
-	if slices.Contains(harmless, name) {
-		return
-	}
-	if s.touched = true; len(s.settings) >= maxNames {
-		name = ""
-	}
-	if !slices.Contains(s.settings, name) {
-		s.settings = append(s.settings, name)
-	}
-}
-
-func (s *State) reset(name string) {
-	before := len(s.settings)
-	s.settings = slices.DeleteFunc(s.settings, func(set string) bool {
-		return set == name || name == "*" || name == "all" && set != "" && set != "role" && set != "session_authorization"
-	})
-	s.touched = s.touched || len(s.settings) < before
-}
 
 // HasWritten reports whether Wrote was called.
 func (s *State) HasWritten() bool { return s.wrote }
 
 // Altered reports whether a setting or a temporary object is left in the session.
-func (s *State) Altered() bool { return len(s.settings) > 0 }
+func (s *State) Altered() bool { return len(s.left) > 0 }
 
-// Changes is what one user of a connection has done that concerns the others.
-type Changes struct {
-	Settings   bool // a setting was set or reset
-	RolledBack bool // work that an earlier user had left was rolled back
-}
+// InTransaction reports whether statements have opened a transaction.
+func (s *State) InTransaction() bool { return s.tx.begun || s.tx.bySavepoint || s.manualCommit }
 
 // TakeChanges returns what has happened since the last call. It is for when the connection passes to another user.
 func (s *State) TakeChanges() Changes {
-	changes := Changes{Settings: s.touched, RolledBack: s.undone}
-	s.ownTx, s.touched, s.undone = false, false, false
+	changes := s.changes
+	s.changes = Changes{}
+	s.tx.byThisUser = false
 	return changes
+}
+
+// Ran follows one call, whose texts were sent together. inTx says that the driver has a transaction open.
+func (s *State) Ran(inTx bool, err error, texts ...*sqltext.Text) {
+	var steps []sqltext.SessionStep
+	for _, t := range texts {
+		steps = append(steps, t.Session...)
+	}
+	if err != nil {
+		s.failed(steps, inTx, err)
+	} else {
+		for i, step := range steps {
+			s.succeeded(step, inTx, i == 0)
+		}
+	}
+	if !inTx && !s.InTransaction() {
+		s.finishTx(s.left) // it has committed by itself
+	}
+}
+
+func (s *State) succeeded(step sqltext.SessionStep, inTx, isFirst bool) {
+	switch step.Kind {
+	case sqltext.SessionBegin:
+		s.begin()
+	case sqltext.SessionCommit:
+		left := s.afterCommit()
+		if isFirst { // PostgreSQL answers the COMMIT of a failed transaction with a rollback, and no error
+			left = left.with(s.afterRollback(s.committed)...)
+		}
+		s.finishTx(left)
+		s.tx.unsure = inTx // the driver goes on as if its transaction were open
+	case sqltext.SessionRollback:
+		s.rollBack(inTx)
+	case sqltext.SessionUnsure:
+		s.Doubt()
+	case sqltext.SessionSavepoint:
+		s.savepoint(step.Name, inTx)
+	case sqltext.SessionRelease:
+		s.release(step.Name)
+	case sqltext.SessionRollbackTo:
+		s.rollBackToName(step.Name)
+	case sqltext.SessionManualCommit, sqltext.SessionAutoCommit:
+		s.manualCommit = step.Kind == sqltext.SessionManualCommit
+	case sqltext.SessionReset:
+		s.setLeft(s.left.without(func(l leftover) bool { return l.isResetBy(step.Name) }))
+	case sqltext.SessionDrop:
+		s.setLeft(s.left.without(func(l leftover) bool { return l == leftover{temporary: true, name: step.Name} }))
+	case sqltext.SessionDiscardTemp:
+		s.setLeft(s.left.without(isTemporary))
+	default:
+		s.leave(step)
+	}
+}
+
+// failed does not know which of the steps have run, and assumes whatever leaves the most behind.
+func (s *State) failed(steps []sqltext.SessionStep, inTx bool, err error) {
+	// An error of PostgreSQL's undoes all since the last commit or savepoint.
+	undone := s.dialect == sqltext.Postgres && outage.SQLState(err) != "" && !slices.ContainsFunc(steps, mayKeepWork)
+	for _, step := range steps {
+		switch step.Kind {
+		case sqltext.SessionBegin:
+			if len(steps) > 1 { // a lone BEGIN that failed began nothing
+				s.begin()
+				s.Doubt()
+			}
+		case sqltext.SessionRollback:
+			s.Doubt()
+			s.rollBack(inTx)
+		case sqltext.SessionManualCommit:
+			s.manualCommit = true
+			s.Doubt()
+		case sqltext.SessionCommit, sqltext.SessionUnsure, sqltext.SessionSavepoint, sqltext.SessionRelease, sqltext.SessionRollbackTo:
+			s.Doubt()
+		default:
+			if !undone {
+				s.leave(step)
+			}
+		}
+	}
+}
+
+func mayKeepWork(step sqltext.SessionStep) bool {
+	return step.Kind == sqltext.SessionCommit || step.Kind == sqltext.SessionSavepoint || step.Kind == sqltext.SessionUnsure
+}
+
+// leave follows a step if it is one that leaves something behind.
+func (s *State) leave(step sqltext.SessionStep) {
+	var item leftover
+	switch {
+	case step.Kind == sqltext.SessionSet && !slices.Contains(harmless, step.Name):
+		item = leftover{name: step.Name}
+	case step.Kind == sqltext.SessionCreateTemp:
+		item = leftover{temporary: true, name: step.Name}
+	case step.Kind == sqltext.SessionRename && slices.ContainsFunc(s.left, isTemporary):
+		item = leftover{temporary: true} // its old name no longer removes it
+	default:
+		return
+	}
+	s.left = s.left.with(item)
+	s.possible = s.possible.with(item)
+	s.changes.Settings = true // even if it was there before, since its value may be another
+}
+
+func (s *State) setLeft(left leftovers) {
+	if !slices.Equal(left, s.left) {
+		s.changes.Settings = true
+	}
+	s.left = left
+}
+
+func (s *State) begin() {
+	if !s.InTransaction() {
+		s.tx.byThisUser = true
+	}
+	s.tx.begun = true
+}
+
+func (s *State) rollBack(inTx bool) {
+	if !s.tx.byThisUser && !inTx {
+		s.changes.RolledBack = true
+	}
+	s.finishTx(s.afterRollback(s.committed))
+	s.tx.unsure = inTx // the driver goes on as if its transaction were open
+}
+
+// EndTx follows the driver's Commit or Rollback, and is given its error.
+func (s *State) EndTx(commit bool, err error) {
+	switch {
+	case commit && err == nil:
+		s.finishTx(s.afterCommit())
+	case err == nil || commit && isRefusedCommit(err):
+		s.finishTx(s.afterRollback(s.committed))
+	default:
+		s.finishTx(s.afterAnything())
+	}
+}
+
+// isRefusedCommit reports whether the server has answered a commit with a rollback. pgx and lib/pq have errors of their
+// own for a transaction that had failed before.
+func isRefusedCommit(err error) bool {
+	text := strings.ToLower(err.Error())
+	return outage.SQLState(err) != "" ||
+		strings.Contains(text, "commit unexpectedly resulted in rollback") ||
+		strings.Contains(text, "could not complete operation in a failed transaction")
+}
+
+// Doubt says that the transaction may be committed or rolled back, in whole or in part, without a word to s.
+func (s *State) Doubt() {
+	s.tx.unsure = true
+	s.setLeft(s.afterAnything())
+}
+
+func (s *State) finishTx(left leftovers) {
+	s.setLeft(left)
+	s.committed = left
+	s.possible = left
+	s.tx = transaction{}
+}
+
+// afterCommit returns what may be left after a commit.
+func (s *State) afterCommit() leftovers {
+	if s.tx.unsure {
+		return s.afterAnything()
+	}
+	return s.left
+}
+
+// afterRollback returns what may be left after a rollback to an earlier state.
+func (s *State) afterRollback(earlier leftovers) leftovers {
+	switch {
+	case s.tx.unsure || s.dialect == sqltext.MySQL:
+		return s.afterAnything()
+	case s.dialect == sqltext.Postgres:
+		return earlier
+	}
+	return s.left.with(earlier...) // SQLite undoes a temporary table, but not a PRAGMA
+}
+
+// afterAnything returns what may be left, however the transaction ends.
+func (s *State) afterAnything() leftovers {
+	if s.dialect == sqltext.MySQL { // where no rollback touches a setting or a temporary table
+		return s.left
+	}
+	return s.possible
+}
+
+// Snapshot is for a savepoint that the driver makes.
+func (s *State) Snapshot() Snapshot { return Snapshot{s.left} }
+
+// RolledBackTo follows a rollback to a savepoint of the current transaction.
+func (s *State) RolledBackTo(earlier Snapshot) { s.setLeft(s.afterRollback(earlier.left)) }
+
+func (s *State) savepoint(name string, inTx bool) {
+	if !inTx && !s.tx.begun {
+		s.tx.bySavepoint = true
+	}
+	if len(s.tx.savepoints) < maxNames {
+		s.tx.savepoints = append(s.tx.savepoints, savepoint{name, s.Snapshot()})
+		return
+	}
+	// From here on a name may mean a savepoint that is not in the list, so only COMMIT or ROLLBACK ends the transaction.
+	s.tx.begun = s.tx.begun || s.tx.bySavepoint
+	s.Doubt()
+}
+
+// findSavepoint returns the index of the latest one with that name, or -1.
+func (s *State) findSavepoint(name string) int {
+	for i, sp := range slices.Backward(s.tx.savepoints) {
+		if name != "" && sp.name == name {
+			return i
+		}
+	}
+	return -1
+}
+
+func (s *State) release(name string) {
+	i := s.findSavepoint(name)
+	if i < 0 {
+		return
+	}
+	s.tx.savepoints = s.tx.savepoints[:i]
+	if i == 0 {
+		s.tx.bySavepoint = false
+	}
+}
+
+func (s *State) rollBackToName(name string) {
+	i := s.findSavepoint(name)
+	if i < 0 {
+		s.Doubt()
+		return
+	}
+	s.RolledBackTo(s.tx.savepoints[i].Snapshot)
+	s.tx.savepoints = s.tx.savepoints[:i+1]
 }

@@ -11,7 +11,7 @@ type SessionKind uint8
 const (
 	SessionBegin        SessionKind = iota + 1
 	SessionCommit                   // of the whole transaction
-	SessionRollback                 // likewise: ROLLBACK TO is no step
+	SessionRollback                 // likewise
 	SessionSavepoint                // with its name
 	SessionRelease                  // with the savepoint's name
 	SessionManualCommit             // SET autocommit = 0, or to anything that is not plainly true
@@ -20,6 +20,13 @@ const (
 	SessionReset                    // with the setting, "all" for RESET ALL, or "*" for DISCARD ALL
 
 	SessionCommitPrepared // of a transaction that may have run on another connection
+
+	SessionRollbackTo  // with the savepoint's name
+	SessionUnsure      // what the transaction has set may stay, even if a SessionRollback follows
+	SessionCreateTemp  // with the temporary object, unless it ends with the transaction
+	SessionDrop        // with the object, which may be temporary
+	SessionDiscardTemp // of all temporary objects
+	SessionRename      // of an object that may be temporary
 )
 
 // Has reports whether the text has a step of one of the kinds.
@@ -31,8 +38,8 @@ func (t *Text) Has(kinds ...SessionKind) bool {
 type SessionStep struct {
 	Kind SessionKind
 
-	// Name is in lower case and shares no memory with the text. It is empty if it is not plain, and for what has
-	// no setting's name: USE, ATTACH, a MySQL @variable.
+	// Name shares no memory with the text. That of a setting or savepoint is in lower case. It is empty if it is not
+	// plain, and for what has no setting's name: USE, ATTACH, a MySQL @variable.
 	Name string
 }
 
@@ -42,8 +49,12 @@ func mergeSteps(a, b []SessionStep) []SessionStep {
 		return a
 	}
 	return slices.Compact(slices.DeleteFunc(slices.Concat(a, b), func(s SessionStep) bool {
-		return s.Kind != SessionBegin && s.Kind != SessionSavepoint && s.Kind != SessionManualCommit && s.Kind != SessionSet
+		return !slices.Contains(leavingKinds, s.Kind)
 	}))
+}
+
+var leavingKinds = []SessionKind{
+	SessionBegin, SessionSavepoint, SessionManualCommit, SessionSet, SessionCreateTemp, SessionRename, SessionUnsure,
 }
 
 // isPlainWrite spares an ordinary write, which may be huge, the search for steps.
@@ -53,12 +64,16 @@ func isPlainWrite(l *lexer, first token) bool {
 }
 
 func mayCallSetConfig(s string) bool {
-	for found := true; found; {
-		if _, s, found = strings.Cut(s, "_"); hasPrefixFold(s, "config") {
+	for {
+		_, rest, found := strings.Cut(s, "_")
+		if !found {
+			return false
+		}
+		if hasPrefixFold(rest, "config") {
 			return true
 		}
+		s = rest
 	}
-	return false
 }
 
 type sessionParser struct {
@@ -66,6 +81,8 @@ type sessionParser struct {
 	analyzer *Analyzer
 	steps    []SessionStep
 	blocks   int // BEGIN … END blocks open in a routine that is being defined, and so does not run
+
+	conditional bool // the text has MariaDB's control flow, so a statement may not run
 }
 
 func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
@@ -73,24 +90,27 @@ func (a *Analyzer) sessionSteps(l *lexer) []SessionStep {
 	for p.tok.kind != tokEnd {
 		switch {
 		case p.takeKind(tokSemicolon), p.takeKind(tokStray):
-		case p.blocks > 0, p.sees("create", "alter"):
-			if next := p.peek(); p.blocks == 0 && (p.is(next, "temp") || p.is(next, "temporary")) {
-				p.add(SessionSet, "") // it may hide a table of the same name
-			}
+		case p.blocks > 0, p.sees("alter"):
+			p.definition()
+		case p.sees("create"):
+			p.create()
 			p.definition()
 		case p.sees("begin") && p.is(p.peek(), "not"):
 			p.advance()
-			if p.advance(); !p.take("atomic") { // MariaDB's block, whose statements run at once
+			p.advance()
+			if p.take("atomic") { // MariaDB's block, whose statements run at once
+				p.conditional = true
+			} else {
 				p.add(SessionBegin, "")
 			}
 		default:
 			p.statement()
-			for !p.atEnd() {
-				p.skip()
-			}
+			p.restOfStatement()
 		}
 	}
-	l.forked, l.unterminated, l.reread = l.forked || p.forked, p.unterminated, l.reread+p.reread
+	l.forked = l.forked || p.forked
+	l.unterminated = p.unterminated
+	l.reread += p.reread
 	return p.steps
 }
 
@@ -104,7 +124,9 @@ func (p *sessionParser) definition() {
 	if routine && p.take("end") && !p.sees("if", "case", "loop", "while", "repeat", "for") {
 		p.blocks--
 	}
-	for depth, prev := 0, tokEnd; !p.atEnd(); p.advance() {
+	depth := 0
+	prev := tokEnd
+	for ; !p.atEnd(); p.advance() {
 		switch {
 		case p.tok.kind == tokOpen:
 			depth++
@@ -113,6 +135,8 @@ func (p *sessionParser) definition() {
 		case depth > 0, prev == tokDot:
 		case p.sees("trigger", "function", "procedure", "event"):
 			routine = true
+		case !routine && p.sees("rename"):
+			p.add(SessionRename, "")
 		case routine && p.sees("begin") && !p.is(p.peek(), "end") && (p.blocks == 0 || p.analyzer.mayBe(MySQL)):
 			p.blocks++
 		}
@@ -131,6 +155,8 @@ func (p *sessionParser) statement() {
 	}
 	var buf [16]byte
 	switch string(p.short(&buf, head)) {
+	case "insert", "merge":
+		p.take("into") // which creates nothing
 	case "begin":
 		if p.atEnd() || p.sees("transaction", "work", "isolation", "read", "deferrable", "deferred", "immediate",
 			"exclusive", "concurrent", "priority", "pessimistic", "optimistic", "as") {
@@ -161,6 +187,7 @@ func (p *sessionParser) statement() {
 		p.finish(SessionRollback)
 	case "prepare":
 		if p.take("transaction") && p.tok.kind == tokString {
+			p.add(SessionUnsure, "")   // its settings stay, as after a commit
 			p.add(SessionRollback, "") // the connection no longer sees the work
 		}
 	case "savepoint":
@@ -179,12 +206,15 @@ func (p *sessionParser) statement() {
 	case "discard":
 		if p.sees("all") {
 			p.add(SessionReset, "*")
+		} else if p.sees("temp", "temporary") {
+			p.add(SessionDiscardTemp, "")
 		}
-		fallthrough
 	case "drop":
-		if p.sees("temp", "temporary") {
-			p.add(SessionSet, "") // a table that it hid is back
-		}
+		p.drop()
+	case "rename":
+		p.add(SessionRename, "")
+	case "if", "case", "loop", "while", "repeat", "for":
+		p.conditional = true
 	case "use", "attach", "detach":
 		p.add(SessionSet, "")
 	case "pragma":
@@ -192,13 +222,35 @@ func (p *sessionParser) statement() {
 	}
 }
 
+// restOfStatement looks for what can stand anywhere in a statement.
+func (p *sessionParser) restOfStatement() {
+	for !p.atEnd() {
+		switch {
+		case p.sees("create"): // as after EXPLAIN ANALYZE, which runs it
+			p.create()
+		case p.take("insert", "merge"):
+			p.take("into")
+		case p.analyzer.mayBe(Postgres) && p.take("into"):
+			p.into()
+		default:
+			p.skip()
+		}
+	}
+}
+
 // finish reads what follows COMMIT or ROLLBACK.
 func (p *sessionParser) finish(kind SessionKind) {
 	p.take("transaction", "work")
-	if !p.atEnd() && !p.sees("and", "no", "release") { // TO a savepoint, PREPARED, END IF
+	if kind == SessionRollback && p.take("to") {
+		p.take("savepoint")
+		p.add(SessionRollbackTo, p.name())
 		return
 	}
-	if p.add(kind, ""); p.take("and") && p.sees("chain") {
+	if !p.atEnd() && !p.sees("and", "no", "release") { // PREPARED, END IF
+		return
+	}
+	p.add(kind, "")
+	if p.take("and") && p.sees("chain") {
 		p.add(SessionBegin, "")
 	}
 }
@@ -208,13 +260,20 @@ func (p *sessionParser) set() {
 		return
 	}
 	// After a comma MySQL has another assignment, where PostgreSQL has another value.
-	for p.assignment(); !p.atEnd(); {
+	p.assignment()
+	for !p.atEnd() {
 		if !p.takeKind(tokComma) {
 			p.skipList()
-		} else if next := p.peek().kind; p.at(p.tok.start) == '@' || next != tokComma && next != tokSemicolon && next != tokEnd {
+		} else if p.at(p.tok.start) == '@' || !p.seesLoneValue() {
 			p.assignment()
 		}
 	}
+}
+
+// seesLoneValue reports whether the next token is all that comes before a comma or the end of the statement.
+func (p *sessionParser) seesLoneValue() bool {
+	next := p.peek().kind
+	return next == tokComma || next == tokSemicolon || next == tokEnd
 }
 
 func (p *sessionParser) assignment() {
@@ -235,9 +294,11 @@ func (p *sessionParser) assignment() {
 	if sigils > 0 {
 		name = strings.TrimPrefix(strings.TrimPrefix(name, "session."), "local.")
 	}
-	_ = p.take("to") || p.takeKind(tokVariable) || p.takeSymbol('=')
-	switch next := p.peek().kind; {
-	case name == "autocommit" && p.isTrue(p.tok) && (next == tokEnd || next == tokSemicolon || next == tokComma):
+	if !p.take("to") && !p.takeKind(tokVariable) { // that token is MySQL's :=
+		p.takeSymbol('=')
+	}
+	switch {
+	case name == "autocommit" && p.isTrue(p.tok) && p.seesLoneValue():
 		p.add(SessionAutoCommit, "")
 	case name == "autocommit":
 		p.add(SessionManualCommit, "")
@@ -256,7 +317,8 @@ var questions = []string{
 
 func (p *sessionParser) pragma() {
 	name := p.name()
-	if name = name[strings.LastIndexByte(name, '.')+1:]; !p.atEnd() && !slices.Contains(questions, name) {
+	name = name[strings.LastIndexByte(name, '.')+1:] // without the schema
+	if !p.atEnd() && !slices.Contains(questions, name) {
 		p.add(SessionSet, name)
 	}
 }
@@ -273,7 +335,8 @@ func (p *sessionParser) skipList() {
 		case p.seesSetConfig():
 			p.add(SessionSet, "")
 		}
-		if p.advance(); depth <= 0 {
+		p.advance()
+		if depth <= 0 {
 			return
 		}
 	}
@@ -285,11 +348,9 @@ func (p *sessionParser) seesSetConfig() bool {
 
 // skip skips a token, or a call of set_config, which is a step unless its third argument is plainly true.
 func (p *sessionParser) skip() {
-	if p.sees("into") && p.analyzer.mayBe(Postgres) && (p.is(p.peek(), "temp") || p.is(p.peek(), "temporary")) {
-		p.add(SessionSet, "") // SELECT INTO creates a table
-	}
 	called := p.seesSetConfig()
-	if p.advance(); !called || !p.takeKind(tokOpen) {
+	p.advance()
+	if !called || !p.takeKind(tokOpen) {
 		return
 	}
 	name := ""

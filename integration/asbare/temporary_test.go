@@ -1,0 +1,45 @@
+package asbare
+
+import (
+	"database/sql"
+	"testing"
+)
+
+// Only PostgreSQL undoes everything at a rollback. Its cases are in pgxcollapse's tests, for both front ends.
+func TestTemporaryTableCountsOnlyWhileItIsLeft(t *testing.T) {
+	t.Parallel()
+	const (
+		create = "CREATE TEMPORARY TABLE stock AS SELECT 3 AS n"
+		drop   = "DROP TABLE stock"
+	)
+	eachWay(t, func(r *run) {
+		for _, c := range []struct {
+			db                               *sql.DB
+			createRolledBack, dropRolledBack string
+		}{
+			{r.open("mysql", r.mysqlConfig().FormatDSN(), 1), "3", "10"},
+			{r.open("sqlite", ":memory:", 1), "10", "3"},
+		} {
+			read := func() string { return text(c.db.QueryRowContext(keeping, "SELECT n FROM stock")) }
+			rolledBack := func(statements ...string) {
+				tx, err := c.db.Begin()
+				r.must(err)
+				r.exec(tx, statements...)
+				r.must(tx.Rollback())
+			}
+			r.exec(c.db, "CREATE TABLE stock AS SELECT 10 AS n")
+			r.want("at first", read(), "10")
+			rolledBack(create, drop)
+			r.want("after a table that was dropped again", read(), "10")
+			if r.way != bare {
+				r.want("cache hits", stats(c.db).Cached, int64(1))
+			}
+			rolledBack(create)
+			r.want("after a CREATE that was rolled back", read(), c.createRolledBack)
+			r.exec(c.db, "CREATE TEMPORARY TABLE IF NOT EXISTS stock AS SELECT 3 AS n")
+			r.want("with the table", read(), "3")
+			rolledBack(drop)
+			r.want("after a DROP that was rolled back", read(), c.dropRolledBack)
+		}
+	})
+}
