@@ -32,12 +32,14 @@ type Config struct {
 	// which it returns "" runs alone.
 	Scope func(context.Context) string
 
-	// RequireScope makes a call run alone if it has no scope, or an empty part in it.
+	// RequireScope makes a call run alone if it has no scope, or an empty part in it. A transaction's setup counts as a
+	// scope if it sets a role, search_path or a setting with a dot in its name.
 	RequireScope bool
 
 	// IgnoreValue names the context keys whose values do not decide rows, such as a logger or a request's id that
 	// a tracer reads. Calls share only if they have the same values under every other key that the driver reads,
-	// apart from those of the standard library and OpenTelemetry. It is asked once or twice for each key.
+	// apart from those of the standard library and OpenTelemetry. Baggage does count if a session hook reads it.
+	// IgnoreValue is asked once or twice for each key.
 	IgnoreValue func(key any) bool
 
 	// ShareInTx lets marked reads be shared and cached inside a READ COMMITTED transaction, for as long as that has
