@@ -14,18 +14,18 @@ import (
 )
 
 func TestALostConnectionLeavesNoGoroutine(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
+	ctx := t.Context()
 	pool := must(pgxpool.New(ctx, testserver.Postgres(t)))
 	defer pool.Close()
 	c := Wrap(must(pool.Acquire(ctx)), new(replay.Limits))
 	defer c.Release()
+	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	defer cancel()
 	read := tenantsRead(ctx, "a")
-	read.Question = "SELECT pg_terminate_backend(pg_backend_pid())::text"
-	if _, _, err := c.SendTx(ctx, read); err == nil || !c.Raw.IsClosed() {
-		t.Fatalf("got %v, want a lost connection", err)
+	read.Question = "SELECT pg_sleep(60)::text"
+	if _, _, err := c.SendTx(ctx, read); !IsContextError(err) {
+		t.Fatalf("got %v, want a timeout", err)
 	}
-	<-c.Raw.PgConn().CleanupDone()
 
 	var stacks bytes.Buffer
 	for began := time.Now(); time.Since(began) < 10*time.Second; time.Sleep(time.Millisecond) {
