@@ -222,7 +222,9 @@ func newConvoy(t *testing.T, d *database, dsn string, inTx bool, tweaks ...tweak
 	}
 	c.inner = bare(t, c.proxy.DSN, 2, append([]tweak{observe}, tweaks...)...)
 	c.Pool = wrap(t, c.inner, sqlcollapse.Config{ShareInTx: true, MaxResultBytes: 10000})
-	c.read(t.Context(), 9) // a transaction asks for the isolation level
+	for range 2 { // the first learns about the server, and by the second the statements are prepared
+		c.read(t.Context(), 9)
+	}
 	return c
 }
 

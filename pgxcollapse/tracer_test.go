@@ -199,13 +199,13 @@ func TestTheTracersContextBoundsEachStatementOfATransaction(t *testing.T) {
 		l.takeEvents()
 		answer := start(func() string { return c.read(t.Context(), waits) })
 		var ended []string
-		await(t, "statements that have ended", 2, func() int {
+		await(t, "the setup has ended", true, func() bool {
 			ended = append(ended, l.takeEvents()...)
-			return len(ended)
+			return slices.Contains(ended, setTenant+": <nil>")
 		})
 		open()
 		want(t, "answer", answer(), "t-1:true")
-		want(t, "events", strings.Join(append(ended[1:], l.takeEvents()...), "\n"), setTenant+": <nil>\n"+point+": <nil>\ncommit: <nil>")
+		want(t, "later events", strings.Join(l.takeEvents(), "\n"), point+": <nil>\ncommit: <nil>")
 	})
 	t.Run("a setup that gets no answer", func(t *testing.T) {
 		c, l := newLimitedConvoy(t, d, true)

@@ -117,7 +117,7 @@ func (c Conn) prepare(ctx context.Context, s *script, guarded guard) error {
 	return nil
 }
 
-// describeTraced is describe, as a [pgx.PrepareTracer] expects to see it.
+// describeTraced is describe under the context that the tracer returned. It tells a [pgx.PrepareTracer] too.
 func (c Conn) describeTraced(ctx context.Context, before []step, st *step, guarded guard) (_ *pgconn.StatementDescription, err error) {
 	var name, sql string
 	var traced context.Context
@@ -139,9 +139,16 @@ func (c Conn) describeTraced(ctx context.Context, before []step, st *step, guard
 	}
 	if traced != nil {
 		defer func() { tracer.TracePrepareEnd(traced, c.Raw, pgx.TracePrepareEndData{Err: err}) }()
+	}
+	limit := traced
+	if limit == nil && st.endsByItself {
+		limit = st.traced
+	}
+	if limit != nil {
 		joined := newJoinedContext(ctx)
 		defer joined.cancel(nil)
-		defer joined.alsoEndWith(traced)()
+		stopWatching := joined.alsoEndWith(limit)
+		defer stopWatching()
 		ctx = joined
 	}
 	return c.describe(ctx, before, name, sql)
