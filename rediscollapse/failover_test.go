@@ -3,6 +3,7 @@ package rediscollapse
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -52,7 +53,9 @@ func startSentinel(t *testing.T) highlyAvailable {
 }
 
 func (h highlyAvailable) start() *node {
-	client := redis.NewUniversalClient(&h.client)
+	options := h.client
+	options.Addrs = slices.Clone(options.Addrs) // go-redis appends to it
+	client := redis.NewUniversalClient(&options)
 	h.t.Cleanup(func() { client.Close() })
 	cfg := usual
 	cfg.Namespace = h.namespace
@@ -96,7 +99,7 @@ func (m *staleMeter) keepWriting(n *node) {
 
 func (m *staleMeter) keepReading(n *node) {
 	m.running.Go(func() {
-		for sleep(m.ctx, 10*time.Millisecond) {
+		for sleep(m.ctx, 25*time.Millisecond) {
 			asked := time.Now()
 			var execution int
 			if err := n.QueryRowContext(tagged(context.Background(), "metered"), quick).Scan(&execution); err != nil {
@@ -132,16 +135,17 @@ func awaitWorking(a, b *node) {
 	})
 }
 
+// This test is not parallel, so that other tests do not slow the recovery that it times.
 func TestPromotion(t *testing.T) {
-	t.Parallel()
+	var cases waitingCases
+	defer cases.Wait()
 	for deployment, start := range map[string]func(*testing.T) highlyAvailable{"cluster": startCluster, "sentinel": startSentinel} {
 		for fault, lose := range map[string]func(highlyAvailable){
 			"killed":  func(h highlyAvailable) { h.primary.Stop() },
 			"frozen":  func(h highlyAvailable) { h.primary.Pause() },
 			"planned": func(h highlyAvailable) { h.switchOver() },
 		} {
-			t.Run(deployment+"/"+fault, func(t *testing.T) {
-				t.Parallel()
+			cases.run(t, deployment+"/"+fault, func(t *testing.T) {
 				h := start(t)
 				writer, reader := h.start(), h.start()
 				awaitWorking(writer, reader)
@@ -177,7 +181,7 @@ func TestPromotion(t *testing.T) {
 
 // The writer comes back a moment after the server does, so the readers poll a log that lacks its eviction.
 func TestEvictedRowDoesNotReturnAfterAFreeze(t *testing.T) {
-	onEachAlone(t, func(t *testing.T, w *world) {
+	onEachAtOnce(t, func(t *testing.T, w *world) {
 		writer, reader := w.instance(usual.Timeout), w.instance(usual.Timeout)
 		old, unrelated := reader.read("user"), reader.read("unrelated")
 		w.group[0].Pause()
@@ -202,7 +206,7 @@ func TestEvictedRowDoesNotReturnAfterAFreeze(t *testing.T) {
 }
 
 func TestCachedResultsOutlastATimeWithNoInstance(t *testing.T) {
-	onEachAlone(t, func(t *testing.T, w *world) {
+	onEachAtOnce(t, func(t *testing.T, w *world) {
 		first := w.instance(never)
 		cached := first.read("user")
 		check(t, first.DB.Close())

@@ -34,7 +34,7 @@ func TestForgetting(t *testing.T) {
 				{"many other tags", testManyOtherTags},
 				{"processes", testForgettingAcrossProcesses},
 				{"the manual's ACL", testManualsACL},
-				{"another secret", func(t *testing.T, w *world) { testRival(t, w, otherSecret) }},
+				{"another secret", testRivalInACluster},
 				{"abandoned migration", testAbandonedMigration},
 				{"migration", testMigration},
 				{"lost messages", testLostMessages},
@@ -53,6 +53,27 @@ func TestForgetting(t *testing.T) {
 // onEachAlone runs test against Redis and Valkey, for what does not depend on a cluster.
 func onEachAlone(t *testing.T, test func(*testing.T, *world)) {
 	onEachServer(t, func(t *testing.T, r *rig) { test(t, newWorld(t, []*testserver.RedisServer{r.server})) })
+}
+
+// waitingCases runs subtests at once, whatever -parallel says. It is for those that spend their time waiting.
+type waitingCases struct{ sync.WaitGroup }
+
+func (c *waitingCases) run(t *testing.T, name string, test func(*testing.T)) {
+	c.Go(func() { t.Run(name, test) })
+}
+
+func (c *waitingCases) runOnEachServer(t *testing.T, namePrefix string, test func(*testing.T, *world)) {
+	for _, server := range []string{"redis", "valkey"} {
+		c.run(t, namePrefix+server, func(t *testing.T) { test(t, newWorld(t, deployments[server](t))) })
+	}
+}
+
+// onEachAtOnce is onEachAlone for a test that spends its time waiting.
+func onEachAtOnce(t *testing.T, test func(*testing.T, *world)) {
+	t.Parallel()
+	var cases waitingCases
+	cases.runOnEachServer(t, "", test)
+	cases.Wait()
 }
 
 func testEachWayToForget(t *testing.T, w *world) {

@@ -59,26 +59,34 @@ func (w *rivalWatch) setDatabaseID(id string) {
 
 // watchForRivals announces this process and looks for rivals, until the member ends.
 func (m *member) watchForRivals(afterFirst func()) {
-	m.lookForRivals()
+	err := m.lookForRivals()
 	afterFirst()
+	warned := false
 	for sleep(m.life, pollEvery) {
-		m.lookForRivals()
+		switch {
+		case err == nil:
+			warned = false
+		case !warned && m.logDown.Load() == nil: // an outage of the log has a warning of its own
+			warned = true
+			m.log().Warn("rediscollapse: cannot check for instances with another secret, so no cached result is used", "error", err)
+		}
+		err = m.lookForRivals()
 	}
 }
 
-// lookForRivals ignores a failure: noneUntil then passes, and no cached result is used.
-func (m *member) lookForRivals() {
+// lookForRivals extends noneUntil if there is no rival, and nothing that one may have evicted is still cached.
+func (m *member) lookForRivals() error {
 	w := &m.rivals
 	ownID, otherID := w.databaseIDs()
 	isFirst := ownID == ""
 	args := []any{rand.Text(), string(m.keys.logID), m.keys.presenceChannel(), otherID, isFirst, int64(w.evictedFor)}
 	c := m.start(m.life, presenceScript, m.keys.namespaceID, m.keys.presenceKeys(), args)
-	if m.wait(m.life, c, nil) != nil {
-		return
+	if err := m.wait(m.life, c, nil); err != nil {
+		return err
 	}
 	values, err := valuesOf(c, 4)
 	if err != nil {
-		return
+		return err
 	}
 	w.setDatabaseID(values.text(0))
 	lastSeen := values.time(1)
@@ -89,15 +97,15 @@ func (m *member) lookForRivals() {
 	w.lastSeen = lastSeen
 	if present {
 		m.noteRival()
-		return
+		return nil
 	}
 	wasPresent := w.present.Load()
 	if wasPresent || seenSinceLastLook {
 		m.listeners.forget([]uint64{everything}, nil)
 	}
 	if mustEvict {
-		if m.send(m.life, []uint64{everything}) != nil {
-			return
+		if err := m.send(m.life, []uint64{everything}); err != nil {
+			return err
 		}
 		w.evictedFor = lastSeen
 	}
@@ -106,6 +114,7 @@ func (m *member) lookForRivals() {
 		m.log().Info("rediscollapse: the instances with another secret or Redis database have gone, so results are cached again")
 	}
 	w.noneUntil.set(c.sentAt.Add(maxUnheard))
+	return nil
 }
 
 func (m *member) noteRival() {

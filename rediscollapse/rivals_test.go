@@ -2,6 +2,8 @@ package rediscollapse
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -30,10 +32,16 @@ func (w *world) nodeWith(d difference) (*node, *logBook) {
 
 func TestRivals(t *testing.T) {
 	t.Parallel()
-	for name, d := range map[string]difference{"secret": otherSecret, "database": {database: 1}} {
-		t.Run(name, func(t *testing.T) { onEachAlone(t, func(t *testing.T, w *world) { testRival(t, w, d) }) })
-		t.Run(name+"/brief", func(t *testing.T) { onEachAlone(t, func(t *testing.T, w *world) { testBriefRival(t, w, d) }) })
-		t.Run(name+"/rollback", func(t *testing.T) { onEachAlone(t, func(t *testing.T, w *world) { testRollback(t, w, d) }) })
+	var cases waitingCases
+	defer cases.Wait()
+	for differsIn, d := range map[string]difference{"secret": otherSecret, "database": {database: 1}} {
+		for name, test := range map[string]func(*testing.T, *world, difference){
+			"lasting":  testRival,
+			"brief":    testBriefRival,
+			"rollback": testRollback,
+		} {
+			cases.runOnEachServer(t, differsIn+"/"+name+"/", func(t *testing.T, w *world) { test(t, w, d) })
+		}
 	}
 }
 
@@ -75,6 +83,13 @@ func (w *world) awaitSubscribed(n *node) {
 	eventually(w.t, "it has subscribed", n.member().subscription.subscribed.Load)
 }
 
+// In a cluster, the two secrets' logs and the namespace's key can be on three nodes.
+func testRivalInACluster(t *testing.T, w *world) {
+	if len(w.group) > 1 {
+		testRival(t, w, otherSecret)
+	}
+}
+
 // The rival is a command-line tool that writes once.
 func testBriefRival(t *testing.T, w *world, d difference) {
 	a, _ := w.nodeWith(difference{})
@@ -105,7 +120,7 @@ func testRollback(t *testing.T, w *world, d difference) {
 }
 
 func TestOtherNamespacesAndFlushesAreNoRivals(t *testing.T) {
-	onEachAlone(t, func(t *testing.T, w *world) {
+	onEachAtOnce(t, func(t *testing.T, w *world) {
 		a, logOfA := w.nodeWith(difference{})
 		b, logOfB := w.nodeWith(difference{})
 		other := newWorld(t, w.group)
@@ -117,6 +132,20 @@ func TestOtherNamespacesAndFlushesAreNoRivals(t *testing.T) {
 		awaitWorking(a, b)
 		if log := logOfA.String() + logOfB.String(); strings.Contains(log, "another secret") {
 			t.Errorf("the log has a warning:\n%s", log)
+		}
+	})
+}
+
+func TestNothingIsCachedWhileRivalsCannotBeLookedFor(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		client := r.tapped(presenceScript, func(context.Context, func(context.Context) error) error {
+			return errors.New("that node is down")
+		})
+		var log logBook
+		n := r.node(setup{client: client, fleet: Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
+		eventually(t, "it warns", func() bool { return strings.Contains(log.String(), "that node is down") })
+		if n.ear().Current() {
+			t.Error("the listener is Current")
 		}
 	})
 }

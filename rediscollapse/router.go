@@ -3,6 +3,7 @@ package rediscollapse
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,7 @@ func mayBeWrongNode(err error) bool {
 	return redis.HasErrorPrefix(err, "MOVED ") || redis.HasErrorPrefix(err, "ASK ") || redis.HasErrorPrefix(err, "READONLY ")
 }
 
-// findSuccessor tries a write to id's keys on each replica. Only one that has been promoted accepts it.
+// findSuccessor looks for a replica that has become the primary of id's keys.
 func (r *router) findSuccessor(id keyID) {
 	ctx, cancel := context.WithTimeout(context.Background(), r.timeout)
 	defer cancel()
@@ -93,11 +94,19 @@ func (r *router) findSuccessor(id keyID) {
 	r.successors.Delete(primary) // it may be the successor that has failed
 	r.cluster.ReloadState(ctx)
 	_ = r.cluster.ForEachSlave(noReload, func(_ context.Context, replica *redis.Client) error {
-		if probeScript.Run(ctx, replica, id.probeKeys()).Err() == nil {
+		if isPrimaryOf(ctx, replica, id) {
 			r.setSuccessor(primary, replica)
 		}
 		return nil
 	})
+}
+
+func isPrimaryOf(ctx context.Context, node *redis.Client, id keyID) bool {
+	if probeScript.Run(ctx, node, id.probeKeys()).Err() != nil {
+		return false
+	}
+	// A replica can be configured to accept writes too.
+	return !strings.Contains(node.Info(ctx, "replication").Val(), "role:slave")
 }
 
 func (r *router) setSuccessor(primary, replica *redis.Client) {
