@@ -57,6 +57,7 @@ type member struct {
 	enrolment *enrolment
 	detach    func()
 	listener  FleetListener // nil unless fleet is a ForgettingFleet
+	divided   func() bool   // nil unless listener has that method
 	warnings  *engine.Warnings
 }
 
@@ -81,6 +82,9 @@ func (m *member) Listen(forget func([]cache.Name)) {
 	if f, ok := m.fleet.(ForgettingFleet); ok {
 		m.listener = f.Listen(forget)
 	}
+	if l, ok := m.listener.(interface{ Divided() bool }); ok {
+		m.divided = l.Divided
+	}
 }
 
 func (m *member) Forget(ctx context.Context, names []cache.Name) error {
@@ -100,6 +104,8 @@ func (m *member) Current() bool {
 	}
 	return m.listener.Current()
 }
+
+func (m *member) Divided() bool { return m.divided != nil && m.divided() }
 
 func (m *member) Close() {
 	if m.listener != nil {

@@ -31,6 +31,9 @@ type ForgettingFleet interface {
 }
 
 // A FleetListener is one Connector's part in a [ForgettingFleet].
+//
+// It may also have a method Divided() bool, which reports whether some process is running whose forgetting can never
+// arrive. Current must then be false, and not even [StaleIfError] uses a cached result.
 type FleetListener interface {
 	// Forget tells the other listeners. Once it has returned nil, Join answers no call that has one of the names with
 	// a result that was sent before. After an error that must come to hold once the fleet is back. A write waits for

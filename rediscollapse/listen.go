@@ -41,6 +41,9 @@ func (l *listener) Current() bool {
 	return l.poller.upToDateUntil.isAfter(now) && l.rivals.noneUntil.isAfter(now)
 }
 
+// Divided is the optional method of a sqlcollapse.FleetListener.
+func (l *listener) Divided() bool { return l.rivals.present.Load() }
+
 func (l *listener) Close() { l.listeners.remove(l) }
 
 // A listenerList has the listeners of one member.

@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
@@ -136,7 +139,7 @@ func TestOtherNamespacesAndFlushesAreNoRivals(t *testing.T) {
 	})
 }
 
-func TestNothingIsCachedWhileRivalsCannotBeLookedFor(t *testing.T) {
+func TestNotCurrentWhileRivalsCannotBeLookedFor(t *testing.T) {
 	onEachServer(t, func(t *testing.T, r *rig) {
 		client := r.tapped(presenceScript, func(context.Context, func(context.Context) error) error {
 			return errors.New("that node is down")
@@ -146,6 +149,24 @@ func TestNothingIsCachedWhileRivalsCannotBeLookedFor(t *testing.T) {
 		eventually(t, "it warns", func() bool { return strings.Contains(log.String(), "that node is down") })
 		if n.ear().Current() {
 			t.Error("the listener is Current")
+		}
+	})
+}
+
+func TestNoStaleResultIsUsedWhileARivalRuns(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		a := r.node(setup{})
+		r.node(setup{fleet: Config{Secret: otherSecret.secret}})
+		eventually(t, "the rival is noticed", a.member().rivals.present.Load)
+		eventually(t, "it has dropped its results", func() bool { return a.member().received().count > 0 })
+		first := a.ask(held, sqlcollapse.StaleIfError(never))
+		r.nextRun().succeed()
+		answeredBy(1, first)
+
+		second := a.ask(held, sqlcollapse.StaleIfError(never))
+		r.nextRun().fail(&net.OpError{Op: "read", Err: io.ErrUnexpectedEOF})
+		if got, err := second.wait(); err == nil {
+			t.Errorf("got execution %d, want the error", got)
 		}
 	})
 }

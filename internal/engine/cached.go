@@ -28,6 +28,9 @@ func (c *call[R]) fallBack(ctx context.Context) (rows R, ok bool) {
 	if c.fresh.windows[StaleIfError] == 0 || ctx.Err() != nil {
 		return rows, false
 	}
+	if c.fleet != nil && c.fleet.Divided() { // here evictions are known to be lost
+		return rows, false
+	}
 	entry, now := c.lookUp(c.ownInstant(), c.fresh.until(StaleIfError))
 	if entry == nil {
 		return rows, false

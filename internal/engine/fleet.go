@@ -19,6 +19,7 @@ type Fleet interface {
 	Forget(ctx context.Context, names []cache.Name) error
 	Forgets() bool // it carries forgetting from one process to the others
 	Current() bool
+	Divided() bool
 	Close()
 }
 

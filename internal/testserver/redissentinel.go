@@ -36,6 +36,6 @@ func (s *RedisServer) Sentinel(downAfter time.Duration) (sentinel, replica *Redi
 
 // IsPrimary reports whether s has been promoted, or never was a replica.
 func (s *RedisServer) IsPrimary() bool {
-	s.t.Helper()
-	return strings.Contains(mustCommand(s.t, s.Addr, "INFO replication"), "role:master")
+	info, _ := redisCommand(s.Addr, "INFO replication", patience) // a Sentinel closes all connections as it promotes
+	return strings.Contains(info, "role:master")
 }
