@@ -1,10 +1,11 @@
 package pgxcollapse
 
 import (
-	"container/heap"
 	"context"
 	"sync"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/waitqueue"
 )
 
 // A gate puts the calls that wait for a connection in the order in which they, or their transactions, began.
@@ -14,14 +15,8 @@ import (
 // only a few calls at a time wait in pgxpool, and the others wait here.
 type gate struct {
 	mu      sync.Mutex
-	room    int32 // how many more may wait in pgxpool
-	waiting arrivals
-}
-
-type arrival struct {
-	since    time.Time
-	index    int // in the heap, or -1 once it has been let in
-	admitted chan struct{}
+	room    int32                          // how many more may wait in pgxpool
+	waiting waitqueue.Queue[chan struct{}] // each channel is closed when its call is let in
 }
 
 // enter waits for the call's turn. Unless it fails, leave must follow. A zero since means now.
@@ -32,24 +27,22 @@ func (g *gate) enter(ctx context.Context, since time.Time) error {
 		g.mu.Unlock()
 		return nil
 	}
-	if since.IsZero() {
-		since = time.Now()
-	}
-	a := &arrival{since: since, admitted: make(chan struct{})}
-	heap.Push(&g.waiting, a)
+	admitted := make(chan struct{})
+	w := g.waiting.Add(admitted, since, time.Time{}) // like pgxpool, it passes nobody over for a near deadline
 	g.mu.Unlock()
 
 	select {
-	case <-a.admitted:
+	case <-admitted:
 		return nil
 	case <-ctx.Done():
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if a.index < 0 {
+	select {
+	case <-admitted: // in the meantime, so its turn goes to the next
 		g.leaveLocked()
-	} else {
-		heap.Remove(&g.waiting, a.index)
+	default:
+		g.waiting.Remove(w)
 	}
 	return ctx.Err()
 }
@@ -61,28 +54,9 @@ func (g *gate) leave() {
 }
 
 func (g *gate) leaveLocked() {
-	if len(g.waiting) == 0 {
+	if next := g.waiting.Next(); next != nil {
+		close(next.Value)
+	} else {
 		g.room++
-		return
 	}
-	close(heap.Pop(&g.waiting).(*arrival).admitted)
-}
-
-type arrivals []*arrival
-
-func (h arrivals) Len() int           { return len(h) }
-func (h arrivals) Less(i, j int) bool { return h[i].since.Before(h[j].since) }
-func (h arrivals) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-func (h *arrivals) Push(x any) {
-	x.(*arrival).index = len(*h)
-	*h = append(*h, x.(*arrival))
-}
-func (h *arrivals) Pop() any {
-	a := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	a.index = -1
-	return a
 }
