@@ -69,5 +69,5 @@ func (w *write) end(err error) {
 	if w.conn.Session.InTransaction() {
 		status = engine.TxOpen
 	}
-	w.End(w.ctx, err, status)
+	w.End(w.ctx, err != nil, err, status)
 }

@@ -1,6 +1,7 @@
 package pgxcollapse
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ func (p *Pool) acquireFor(ctx context.Context, txBegan time.Time, progress engin
 		defer p.gate.leave()
 	}
 	if txBegan.IsZero() && p.closed.Load() {
-		return conn{}, puddle.ErrClosedPool
+		return conn{}, cmp.Or(ctx.Err(), puddle.ErrClosedPool)
 	}
 	if !mustWait && progress != nil {
 		progress.Connecting(false)

@@ -1,6 +1,7 @@
 package pgxcollapse
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"time"
@@ -31,7 +32,7 @@ type query struct {
 // query runs a query outside a transaction.
 func (p *Pool) query(ctx context.Context, sql string, args []any) (pgx.Rows, error) {
 	if p.closed.Load() {
-		return failed(puddle.ErrClosedPool) // the cache could still answer while Close waits
+		return failed(cmp.Or(ctx.Err(), puddle.ErrClosedPool)) // the cache could still answer while Close waits
 	}
 	q := &query{pool: p, statement: p.statement(sql, args)}
 	return orFailed(q.run(ctx))

@@ -137,7 +137,8 @@ func (t *transaction) querySetup(ctx context.Context, q *query) (rows pgx.Rows, 
 	x.Session = t.server.sessionContext(ctx, nil)
 	x.Begin = t.server.BeginValues(ctx)
 	err = t.server.QuerySetup(func() error {
-		if q.fitsOneRoundTrip() {
+		// At a stricter level this takes the snapshot that all later reads must have.
+		if t.server.LevelKnown() && q.fitsOneRoundTrip() {
 			rows, _, err = q.sendWithBegin(ctx, &x)
 			if err != pipeline.ErrStepByStep {
 				return err

@@ -79,7 +79,7 @@ func (call *write) end(err error) {
 		c = w.tx.conn
 	}
 	if c.Conn == nil { // its transaction has ended before its rows or results were closed
-		call.End(call.ctx, nil, engine.TxNone)
+		call.End(call.ctx, err != nil, nil, engine.TxNone)
 		return
 	}
 	if len(call.texts) > 0 {
@@ -93,7 +93,7 @@ func (call *write) end(err error) {
 	} else if c.Raw.PgConn().TxStatus() != 'I' {
 		status = engine.TxOpen
 	}
-	call.End(call.ctx, lost, status)
+	call.End(call.ctx, err != nil, lost, status)
 }
 
 // lostAnswer returns an error if the last statement on c has had no answer, and so may yet take effect. It goes by the

@@ -206,3 +206,32 @@ func TestServerThatRefusesTheQuestionGetsOrdinaryTransactions(t *testing.T) {
 		}
 	})
 }
+
+func TestTypedEndThatFailsLeavesTheTagsToTheCommit(t *testing.T) {
+	for _, end := range []string{"COMMIT", "rollback;"} {
+		run(t, pooled(4), func(r *rig) {
+			r.fake.Handle = func(ctx context.Context, call *fakedb.Call) (*fakedb.Result, error) {
+				if call.SQL == end {
+					return nil, errors.New("not sent")
+				}
+				return r.handle(ctx, call)
+			}
+			tagged := sc.WithTags(keeping(), "list")
+			tx, err := r.db.Begin()
+			r.check(err)
+			_, err = tx.ExecContext(tagged, update)
+			r.check(err)
+			endCtx, cancel := context.WithCancel(bg)
+			defer cancel()
+			if r.pgx {
+				cancel() // pgx then sends nothing, and the transaction stays open
+			}
+			if _, err := tx.ExecContext(endCtx, end); err == nil {
+				r.Fatal("the end did not fail")
+			}
+			r.read(tagged).gets(1)
+			r.check(tx.Commit())
+			r.read(tagged).gets(2)
+		})
+	}
+}

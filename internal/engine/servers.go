@@ -107,6 +107,9 @@ func (e *Engine[R]) serverObstacle(ctx context.Context, defaultLevel bool) Cause
 	return ""
 }
 
+// LevelKnown reports whether a held-back transaction has named its level, or the server has told its default.
+func (tx *Tx) LevelKnown() bool { return !tx.defaultLevel || tx.shared.servers.answered.Load() }
+
 // checkServers comes before a marked read of a held-back transaction, and makes that ordinary if the servers are not
 // fit. It asks them if nobody has lately, which also shows which context values BEGIN reads.
 func (c *call[R]) checkServers(ctx context.Context) error {

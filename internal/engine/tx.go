@@ -33,6 +33,7 @@ type Tx struct {
 	server serverCheck
 
 	endedByStatement bool // a COMMIT or ROLLBACK was sent as text
+	endFailed        bool // and one of those failed
 	lent             bool // the application has had its connection, and may have written there
 }
 

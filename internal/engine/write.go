@@ -60,16 +60,24 @@ func (w *Write[R]) RowsOpen() {
 }
 
 // End comes before the caller is told that the call has ended, well or not. It forgets the tags of all that may have
-// been committed by now.
-func (w *Write[R]) End(ctx context.Context, err error, status TxStatus) {
+// been committed by now. err is an error that leaves the outcome open, if the front end can tell those from others.
+func (w *Write[R]) End(ctx context.Context, failed bool, err error, status TxStatus) {
 	w.engine.Writes.End()
 	if w.tx != nil && w.endsTx {
 		w.tx.endedByStatement = true // the statements that follow commit by themselves
+		w.tx.endFailed = w.tx.endFailed || failed
 	}
 	stillInTx := status == TxOpen || status == TxUnknown && w.tx != nil && !w.tx.endedByStatement
-	if w.commits || !stillInTx {
-		w.engine.committed(ctx, w.pending, err)
+	if stillInTx && !w.commits {
+		return
 	}
+	// A COMMIT or ROLLBACK that failed may never have been sent. What it was to end can then still be committed later.
+	var mayBeUncommitted []cache.Name
+	if status != TxNone && (failed && w.commits || w.tx != nil && w.tx.endFailed) {
+		mayBeUncommitted = w.pending.tags.Names()
+	}
+	w.engine.committed(ctx, w.pending, err)
+	w.pending.tags.Add(mayBeUncommitted...)
 }
 
 // EndTx is End for the Commit or Rollback of a transaction that has written.
