@@ -62,7 +62,7 @@ func TestLostWriteCostsFewExecutionsAfterAMinute(t *testing.T) {
 }
 
 func TestManyLostWritesAreAllRemembered(t *testing.T) {
-	run(t, pooled(4), func(r *rig) {
+	runSQL(t, "speed, since no front end has a part in it", pooled(4), func(r *rig) {
 		loseWrite(r, 7)
 		pass(time.Hour)
 		ids := make([]int, 1000)
