@@ -20,7 +20,7 @@ import (
 
 var (
 	seeds     = flag.Int("seeds", 0, "how many scripts to play on each route (default a few)")
-	firstSeed = flag.Uint64("first", 20, "the first seed")
+	firstSeed = flag.Uint64("first", 0, "the first seed")
 	failures  = flag.Int("failures", 1, "how many failing scripts to show for each route")
 )
 
