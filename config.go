@@ -50,7 +50,7 @@ type Config struct {
 	Dialect Dialect
 
 	// ReadOnlyFuncs lists the application's SQL functions that only read. "name" covers unqualified calls, and
-	// "schema.name" qualified ones.
+	// "schema.name" qualified ones. On PostgreSQL a STABLE function that calls only such functions needs no entry.
 	ReadOnlyFuncs []string
 
 	Pool Pool
@@ -200,6 +200,7 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 	if err != nil {
 		return engine.Config{}, fmt.Errorf("sqlcollapse: Config.ReadOnlyFuncs: %w", err)
 	}
+	catalog, isMock := catalogAnalyzer(d, cfg, analyzer)
 	lanes := 1
 	if cfg.Pool.MaxOpen == 0 {
 		// A queued call then takes up one of SetMaxOpenConns, and one lane would be slower than the bare driver.
@@ -207,6 +208,8 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 	}
 	return engine.Config{
 		Analyzer:      analyzer,
+		Catalog:       catalog,
+		Mock:          isMock,
 		Match:         cfg.Match,
 		Defaults:      freshnessOf(cfg.Defaults),
 		Scope:         cfg.Scope,
@@ -227,4 +230,17 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 			Panicked:     func(value any, stack []byte) error { return &PanicError{value, stack} },
 		},
 	}, nil
+}
+
+// catalogAnalyzer returns the Analyzer for what the database's catalog says, or nil if its kind is not known.
+func catalogAnalyzer(d driver.Driver, cfg *Config, forTexts *sqltext.Analyzer) (_ *sqltext.Analyzer, isMock bool) {
+	wrapped, isMock := driverutil.WrappedDialect(d)
+	switch {
+	case cfg.Dialect != DialectAuto:
+		return forTexts, isMock
+	case wrapped == sqltext.Unknown:
+		return nil, isMock
+	}
+	analyzer, _ := sqltext.NewAnalyzer(wrapped, cfg.ReadOnlyFuncs) // forTexts was made from the same list
+	return analyzer, isMock
 }

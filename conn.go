@@ -181,11 +181,11 @@ func (cn *conn) Ping(ctx context.Context) error {
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	return cn.query(ctx, statement{text: cn.connector.engine.Texts.Lookup(sql), args: args})
+	return cn.query(ctx, statement{text: cn.connector.engine.Lookup(sql), args: args})
 }
 
 func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
-	return cn.exec(ctx, statement{text: cn.connector.engine.Texts.Lookup(sql), args: args})
+	return cn.exec(ctx, statement{text: cn.connector.engine.Lookup(sql), args: args})
 }
 
 // RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The

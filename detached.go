@@ -99,6 +99,6 @@ func (d *detachedQuery) Connect(ctx context.Context, x engine.Execution) error {
 }
 
 // Ask implements [engine.Sender].
-func (d *detachedQuery) Ask(ctx context.Context, sql string) (engine.Table, error) {
-	return d.lease.connector.ask(ctx, ctx, d.caller, sql)
+func (d *detachedQuery) Ask(ctx context.Context, x engine.Execution, sql string) (engine.Table, error) {
+	return d.lease.connector.ask(ctx, x, d.caller, sql)
 }

@@ -80,6 +80,7 @@ const (
 	ReasonBadTag      Reason = engine.ReasonBadTag      // a tag is malformed, lacks its argument, or is past a limit
 	ReasonUnsafe      Reason = engine.ReasonUnsafe      // the query locks, varies or depends on its connection
 	ReasonUnknownFunc Reason = engine.ReasonUnknownFunc // the query calls a function that might write
+	ReasonCatalog     Reason = engine.ReasonCatalog     // the catalog is late in saying what the query does
 	ReasonScope       Reason = engine.ReasonScope       // a scope is missing, or the call has two that disagree
 	ReasonArgument    Reason = engine.ReasonArgument    // an argument cannot be compared exactly
 	ReasonOversize    Reason = engine.ReasonOversize    // MaxResultBytes, or the key had this or the next reason lately

@@ -206,10 +206,14 @@ func (c *Connector) withLease(ctx, session context.Context, caller connpool.Call
 }
 
 // ask sends a question of the engine's on a connection that it leases for that alone.
-func (c *Connector) ask(ctx, session context.Context, caller connpool.Caller, sql string) (table engine.Table, err error) {
-	err = c.withLease(ctx, c.engine.Keys.Learn(session), caller, func(l *lease) (err error) {
+func (c *Connector) ask(ctx context.Context, x engine.Execution, caller connpool.Caller, sql string) (table engine.Table, err error) {
+	l := lease{connector: c}
+	_, err = l.open(ctx, x, leaseRequest{caller: caller, forFlight: true}, func(l *lease) (err error) {
 		table, err = l.ask(ctx, sql)
 		return err
 	})
+	if err == nil {
+		l.close(false)
+	}
 	return table, err
 }

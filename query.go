@@ -88,7 +88,7 @@ func (q *query) querySetup(ctx context.Context) (rows driver.Rows, err error) {
 
 // Execute implements [engine.Sender].
 func (q *query) Execute(ctx context.Context, x engine.Execution) (rows driver.Rows, noConn bool, err error) {
-	if !engine.OnlyReads(q.text) && !engine.IsSetup(q.text, q.args) {
+	if !x.Shared && !engine.OnlyReads(q.text) && !engine.IsSetup(q.text, q.args) {
 		return q.executeWrite(ctx)
 	}
 	cn := q.conn
@@ -167,12 +167,8 @@ func (q *query) Connect(ctx context.Context, x engine.Execution) error {
 }
 
 // Ask implements [engine.Sender].
-func (q *query) Ask(ctx context.Context, sql string) (engine.Table, error) {
-	cn := q.conn
-	if cn.lease.held() {
-		return cn.lease.ask(ctx, sql)
-	}
-	return cn.connector.ask(ctx, cn.sessionContext(ctx), cn.virtual.Caller(), sql)
+func (q *query) Ask(ctx context.Context, x engine.Execution, sql string) (engine.Table, error) {
+	return q.conn.connector.ask(ctx, x, q.conn.virtual.Caller(), sql)
 }
 
 // exec sends s as the bare driver would, unless it is setup that can be held back. An Exec is never shared.
@@ -182,7 +178,7 @@ func (cn *conn) exec(ctx context.Context, s statement) (res driver.Result, err e
 	} else if t != nil && t.AddSetup(ctx, s.text, s.args) {
 		return setupResult(s.text.Setup), nil
 	}
-	writes := s.text.Class != sqltext.Read && !engine.IsSetup(s.text, s.args)
+	writes := s.text.Judged().Class != sqltext.Read && !engine.IsSetup(s.text, s.args)
 	_, err = cn.use(ctx, engine.Execution{}, s.prepared != nil, func(l *lease) (err error) {
 		if writes {
 			w := cn.beginWrite(ctx, &s)

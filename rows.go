@@ -54,8 +54,8 @@ func (b *backend) borrow(ctx context.Context, use func(driver.Conn, *sqlrows.Con
 }
 
 // Ask implements [engine.Backend].
-func (b *backend) Ask(ctx context.Context, sql string) (engine.Table, error) {
-	return b.connector.ask(ctx, ctx, connpool.Caller{}, sql)
+func (b *backend) Ask(ctx context.Context, x engine.Execution, sql string) (engine.Table, error) {
+	return b.connector.ask(ctx, x, connpool.Caller{}, sql)
 }
 
 // capture stores rows that come from l, and then calls stored with their error. If they cannot be stored it returns

@@ -19,6 +19,11 @@ type backend struct{ *Pool }
 
 func (b backend) Spare() bool { return b.queues.Spare() }
 
+func (b backend) Usage() (limit, inUse int) {
+	s := b.inner.Stat()
+	return int(s.MaxConns()), int(s.AcquiredConns() + s.ConstructingConns())
+}
+
 func (b backend) Busy() bool {
 	s := b.inner.Stat()
 	return 2*(s.AcquiredConns()+s.ConstructingConns()) >= s.MaxConns()

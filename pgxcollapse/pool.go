@@ -65,6 +65,7 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 		return nil, err
 	}
 	engineConfig.Parties = true
+	engineConfig.Mock = inner.ConnConfig.Host == engine.MockHost
 
 	p := &Pool{inner: pool, execMode: pipeline.ModeOf(inner)}
 	p.queues = pipeline.NewQueues(p.free)

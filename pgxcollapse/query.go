@@ -76,17 +76,20 @@ func (q *query) Connect(ctx context.Context, x engine.Execution) error {
 }
 
 // Ask implements [engine.Sender].
-func (q *query) Ask(ctx context.Context, sql string) (engine.Table, error) {
-	return backend{q.pool}.Ask(q.pool.engine.Keys.Learn(ctx), sql)
+func (q *query) Ask(ctx context.Context, x engine.Execution, sql string) (engine.Table, error) {
+	return backend{q.pool}.Ask(ctx, x, sql)
 }
 
 // Ask implements [engine.Backend].
-func (b backend) Ask(ctx context.Context, sql string) (engine.Table, error) {
-	c, err := b.acquire(ctx, time.Time{})
+func (b backend) Ask(ctx context.Context, x engine.Execution, sql string) (engine.Table, error) {
+	c, err := b.connect(ctx, &x, time.Time{})
 	if err != nil {
 		return nil, err
 	}
 	defer c.Release()
+	if err := sending(c, &x); err != nil {
+		return nil, err
+	}
 	return ask(ctx, c, sql)
 }
 

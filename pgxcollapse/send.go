@@ -26,7 +26,7 @@ func (q *query) Execute(ctx context.Context, x engine.Execution) (rows pgx.Rows,
 		return nil, true, err
 	}
 	_ = sending(c, &x) // only a shared execution is ever stopped
-	if q.queryWrites() {
+	if !x.Shared && q.queryWrites() {
 		rows, err = q.pool.writerOn(c).query(ctx, c, &q.statement)
 	} else {
 		rows, _, err = q.sendOn(ctx, c)

@@ -18,7 +18,7 @@ type statement struct {
 }
 
 func (p *Pool) statement(sql string, args []any) statement {
-	return statement{p.engine.Texts.Lookup(sql), args}
+	return statement{p.engine.Lookup(sql), args}
 }
 
 // options returns how many of the first arguments are settings of pgx and not parameters.
@@ -82,5 +82,5 @@ func (s *statement) queryWrites() bool {
 	return !engine.OnlyReads(s.text) && !s.isSetup() || s.rewritten()
 }
 func (s *statement) execWrites() bool {
-	return s.text.Class != sqltext.Read && !s.isSetup() || s.rewritten()
+	return s.text.Judged().Class != sqltext.Read && !s.isSetup() || s.rewritten()
 }

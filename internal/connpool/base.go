@@ -250,6 +250,12 @@ func (p *base) Spare() bool {
 	return p.places < p.limit
 }
 
+func (p *base) Usage() (limit, inUse int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.limit, p.places
+}
+
 func (p *base) Dialled() bool { return p.dialled.Load() }
 
 func (p *base) InTransaction() bool { return p.inTx.Load() > 0 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"math"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
@@ -68,6 +69,18 @@ func (p *dedicated) VirtualClosed(v *Virtual) (err error) {
 }
 
 func (*dedicated) Busy() bool { return false }
+
+// Usage counts the places that raiseLimitLocked would add.
+func (p *dedicated) Usage() (limit, inUse int) {
+	p.mu.Lock()
+	limit, inUse = p.limit, p.places
+	mayRaise := p.outerLimit != nil && !p.reliesOnOneConnLocked()
+	p.mu.Unlock()
+	if mayRaise {
+		limit = cmp.Or(p.outerLimit(), math.MaxInt)
+	}
+	return limit, inUse
+}
 
 func (p *dedicated) Stats() sql.DBStats {
 	p.mu.Lock()

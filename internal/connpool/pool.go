@@ -73,6 +73,9 @@ type Pool interface {
 	// Statements returns the prepared statements that the pool's connections share.
 	Statements() *stmtcache.Cache
 
+	// Usage returns how many connections there may be at once, and how many are in use.
+	Usage() (limit, inUse int)
+
 	// Spare reports whether a place is free.
 	Spare() bool
 

@@ -40,6 +40,9 @@ func (w *Watch) Contexts(ctx context.Context) (forSession, forBegin, forStatemen
 	return &w.contexts[session], &w.contexts[begin], &w.contexts[statement]
 }
 
+// SessionContext returns a context like the first of Contexts, for use beside those.
+func (w *Watch) SessionContext(ctx context.Context) context.Context { return &watched{ctx, w, session} }
+
 // Lend makes s, which may be nil, the source of values. Once it returns, the previous source is no longer read.
 func (w *Watch) Lend(s *Source) {
 	w.mu.Lock()

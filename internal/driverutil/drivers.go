@@ -3,6 +3,7 @@ package driverutil
 import (
 	"database/sql/driver"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -20,8 +21,9 @@ var driverDialects = map[string]sqltext.Dialect{
 }
 
 // DialectOf goes by the package that d is from.
-func DialectOf(d driver.Driver) sqltext.Dialect {
-	name := TypeName(d)
+func DialectOf(d driver.Driver) sqltext.Dialect { return dialectOfType(TypeName(d)) }
+
+func dialectOfType(name string) sqltext.Dialect {
 	for path, dialect := range driverDialects {
 		if strings.HasPrefix(name, path+".") || strings.HasPrefix(name, path+"/") {
 			return dialect
@@ -64,4 +66,34 @@ func holdsPool(v reflect.Value, depth int) bool {
 		}
 	}
 	return false
+}
+
+// WrappedDialect is DialectOf for d or a driver that d wraps, as otelsql's does. isMock says that this is a stand-in for
+// tests, which fails on a statement that it does not expect.
+func WrappedDialect(d driver.Driver) (_ sqltext.Dialect, isMock bool) {
+	return wrappedDialect(reflect.ValueOf(d), 8)
+}
+
+var mockDrivers = []string{"github.com/DATA-DOG/go-sqlmock", "gopkg.in/DATA-DOG/go-sqlmock", "github.com/sqlcollapse/sqlcollapse/internal/fakedb"}
+
+func wrappedDialect(v reflect.Value, depth int) (_ sqltext.Dialect, isMock bool) {
+	for v.Kind() == reflect.Interface || v.Kind() == reflect.Pointer {
+		v = v.Elem()
+	}
+	if !v.IsValid() || depth == 0 {
+		return sqltext.Unknown, false
+	}
+	name := nameOf(v.Type())
+	if slices.ContainsFunc(mockDrivers, func(path string) bool { return strings.HasPrefix(name, path+".") }) {
+		return sqltext.Unknown, true
+	}
+	if dialect := dialectOfType(name); dialect != sqltext.Unknown || v.Kind() != reflect.Struct {
+		return dialect, false
+	}
+	for i := range v.NumField() {
+		if t := v.Field(i).Type(); t.Implements(reflect.TypeFor[driver.Driver]()) || t.Implements(reflect.TypeFor[driver.Connector]()) {
+			return wrappedDialect(v.Field(i), depth-1)
+		}
+	}
+	return sqltext.Unknown, false
 }

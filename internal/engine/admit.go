@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -12,6 +13,12 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	mark := &c.Mark
 	if c.Checkout != nil && marksOf(c.Checkout).bypass && mark.mode != ModeOff {
 		return c.refuse(ReasonBypass, ""), nil
+	}
+	if !c.judge(ctx) {
+		return c.refuse(ReasonCatalog, ""), nil
+	}
+	if c.Text.Hidden.NotGlobal != "" {
+		c.Warnings.ignoredGlobal(c.Text)
 	}
 	var inTx Cause
 	if c.Tx != nil {
@@ -63,11 +70,19 @@ func (m *Mark) obstacle(t *sqltext.Text, pinned bool) (_ Reason, detail string) 
 	case m.fresh.Negative() != "":
 		return ReasonBadOption, m.fresh.Negative()
 	case t.Class == sqltext.Unsafe:
-		return ReasonUnsafe, t.Word
-	case !OnlyReads(t):
-		return ReasonUnknownFunc, t.Word
+		return ReasonUnsafe, culprit(t)
+	case !onlyReads(t):
+		return ReasonUnknownFunc, culprit(t)
 	}
 	return "", ""
+}
+
+// culprit names the function or keyword that keeps t from being shared, and the view or policy that hides it.
+func culprit(t *sqltext.Text) string {
+	if t.Hidden.Behind == "" || t.Word == "" {
+		return cmp.Or(t.Word, t.Hidden.Behind)
+	}
+	return t.Word + " in " + t.Hidden.Behind
 }
 
 // refuse notes why the call has to run alone, and returns false.
@@ -88,8 +103,11 @@ func (c *call[R]) refuseInTx(why Cause) bool {
 	return c.refuse(ReasonPinned, string(why))
 }
 
-// OnlyReads reports whether a query's text lets it be shared. Every other statement counts as a write.
-func OnlyReads(t *sqltext.Text) bool {
+// OnlyReads reports whether a query's text and its last verdict let it be shared. Every other statement counts as a
+// write.
+func OnlyReads(t *sqltext.Text) bool { return onlyReads(t.Judged()) }
+
+func onlyReads(t *sqltext.Text) bool {
 	m := &t.Marker
 	// A comment with nothing but tags is also how a call of a function that writes is tagged, so it promises nothing.
 	onlyTags := len(m.Tags) > 0 && !m.Strict && !m.Relaxed && max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) < 0

@@ -50,9 +50,9 @@ type Sender[R any] interface {
 	// Connect gets a connection as Execute would, and gives it back unused.
 	Connect(ctx context.Context, x Execution) error
 
-	// Ask sends a question of our own outside a transaction, on the connection that Execute would use. If it has to get
-	// one, it gives that back.
-	Ask(ctx context.Context, sql string) (Table, error)
+	// Ask sends a question of our own outside any transaction, on a connection that it gets as Execute would and then
+	// gives back. The Sender must have none.
+	Ask(ctx context.Context, x Execution, sql string) (Table, error)
 }
 
 // A Table is the answer to a question of our own, by row and column. NULL is the empty string.
@@ -128,7 +128,7 @@ type Backend[R any] interface {
 	Pool
 
 	// Ask sends a question of our own on any connection.
-	Ask(ctx context.Context, sql string) (Table, error)
+	Ask(ctx context.Context, x Execution, sql string) (Table, error)
 
 	// Digesting is Query.AfterClose that also sums up what was read. ok is false if the rows cannot be compared.
 	Digesting(rows R, done func(_ Digest, ok bool)) R
@@ -145,6 +145,8 @@ type Backend[R any] interface {
 
 // A Pool tells about the connections.
 type Pool interface {
+	Usage() (limit, inUse int)
+
 	Spare() bool   // one could be had without waiting
 	Busy() bool    // half of them or more are in use
 	Dialled() bool // a dial has ended, so the keys that its hooks read are known

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
@@ -31,6 +32,8 @@ const (
 // Config is the public Config, checked and with its defaults filled in.
 type Config struct {
 	Analyzer      *sqltext.Analyzer
+	Catalog       *sqltext.Analyzer // reads what the server's catalog says; nil if it cannot be asked
+	Mock          bool              // the driver is a stand-in for tests
 	Match         func(query string) bool
 	Defaults      Freshness
 	Scope         func(context.Context) string
@@ -45,6 +48,9 @@ type Config struct {
 	Logger        *slog.Logger
 }
 
+// MockHost is the host of a pgxpool whose connections lead to a stand-in for tests. No real host has that name.
+const MockHost = "mock.invalid"
+
 // An Engine serves one database handle. It is safe for concurrent use.
 type Engine[R any] struct {
 	Texts    *sqltext.Cache
@@ -57,7 +63,8 @@ type Engine[R any] struct {
 	clock   *clock.Clock
 	flights *flight.Group[product[R]]
 	cache   *cache.Cache[Result[R]]
-	fleet   Fleet // or nil
+	fleet   Fleet            // or nil
+	catalog *catalog.Catalog // or nil
 
 	mode           atomic.Int32
 	sessionChanged clock.Latest
@@ -67,6 +74,7 @@ type Engine[R any] struct {
 	transactions   transactions
 	unsettled      unsettledWrites
 	invalidators   []Invalidator
+	origins        origins
 	overlaps       overlaps
 	repeats        repeats
 	divergence     divergence
@@ -92,6 +100,9 @@ func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
 	e.follow(&e.unsettled, func(names []cache.Name) {
 		_ = e.forget(context.Background(), names...) // the fleet is told when it is back
 	})
+	if cfg.Catalog != nil && !cfg.Mock {
+		e.catalog = catalog.New(cfg.Catalog, e.clock, e.Warnings.catalogRefused)
+	}
 	return e
 }
 
@@ -106,6 +117,9 @@ func (e *Engine[R]) Close() {
 	e.flights.Close()
 	e.cache.Close()
 	e.unsettled.close()
+	if e.catalog != nil {
+		e.catalog.Close()
+	}
 	if e.fleet != nil {
 		e.fleet.Close()
 	}
@@ -121,6 +135,8 @@ func (e *Engine[R]) SetMode(m Mode) { e.mode.Store(int32(m)) }
 type call[R any] struct {
 	*Engine[R]
 	Request[R]
+
+	unjudged *sqltext.Text // set if Text is only how the call hopes that this will be judged
 
 	scope scope
 	fresh Freshness
@@ -168,6 +184,13 @@ func (c *call[R]) share(ctx context.Context) (rows R, err error) {
 		if c.Tx != nil && !c.Tx.HeldBack() {
 			c.refuseInTx(c.Tx.why)
 			return c.alone(ctx)
+		}
+		if c.restarted && c.unjudged != nil {
+			if admitted, err := c.admitAgain(ctx); err != nil {
+				return rows, err
+			} else if !admitted {
+				return c.alone(ctx)
+			}
 		}
 		if !c.findKey(ctx) {
 			return c.alone(ctx)

@@ -51,6 +51,12 @@ type execution[R any] struct {
 	watch  ctxvalues.Watch
 	flight *flight.Flight[product[R]]
 
+	unjudged *sqltext.Text // see call
+
+	// Only with a fleet.
+	session string
+	origin  origin
+
 	// Only for a global statement.
 	starter identity
 	lenders atomic.Int32 // how many callers' context values the driver may have seen
@@ -79,6 +85,11 @@ func (c *call[R]) newExecution(values *ctxvalues.Source) *execution[R] {
 	if c.Text.Marker.Global {
 		x.starter = c.identity(values)
 	}
+	if c.fleet != nil && c.Text.Marker.Global {
+		x.session = globalSession
+	} else if c.fleet != nil {
+		x.session, _ = c.SessionID(values.Session)
+	}
 	x.watch.Init(c.Keys, c.known)
 	return x
 }
@@ -88,6 +99,9 @@ func (c *call[R]) detach(values *ctxvalues.Source) *execution[R] {
 	x := c.newExecution(values)
 	x.text, x.args, x.scope.tenant = c.Text.Kept(), argkey.Copy(c.Args), strings.Clone(c.scope.tenant)
 	x.query, x.tx = c.Query.Detach(x.args)
+	if c.unjudged != nil {
+		x.unjudged = c.unjudged.Kept()
+	}
 	return x
 }
 
@@ -112,6 +126,11 @@ func (x *execution[R]) run(ctx context.Context) (out flight.Outcome[product[R]])
 	x.noteNames()
 	release := x.holdNames()
 	defer release()
+	if x.unjudged != nil {
+		if out, ok := x.awaitVerdict(ctx); !ok {
+			return out
+		}
+	}
 	if x.superseded() {
 		return flight.Outcome[product[R]]{End: flight.Void}
 	}

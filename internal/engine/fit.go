@@ -19,7 +19,7 @@ const maxLostConns = 3
 // fits checks what was not known when the call joined its flight.
 func (c *call[R]) fits(a *flight.Answer[product[R]], w *flight.Waiter) bool {
 	p := &a.Outcome.Value
-	if c.refusedHiddenWrite(a) {
+	if !c.verdictAllows(a) || c.refusedHiddenWrite(a) {
 		return false
 	}
 	wrongTags := p.remote && !cache.Covers(p.tags, c.tags) // the fleet has checked only the starter's

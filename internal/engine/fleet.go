@@ -66,8 +66,11 @@ func (x *execution[R]) throughFleet(ctx context.Context) (out flight.Outcome[pro
 	if !x.learnKeys(ctx) {
 		return out
 	}
+	if !x.findOrigin(ctx) {
+		return x.execute(ctx)
+	}
 	need, patience := x.flight.Asking()
-	a, err := x.fleet.Join(x.watch.Aside(ctx), FleetCall{
+	call := FleetCall{
 		Key:          sha256.Sum256(x.backend.AppendFlavor(x.key[:])),
 		Names:        x.names[len(x.tags):],
 		Tags:         x.tags,
@@ -76,10 +79,17 @@ func (x *execution[R]) throughFleet(ctx context.Context) (out flight.Outcome[pro
 		MaxAge:       need.MaxAge,
 		MaxFlightAge: x.cfg.Flights.MaxFlightAge,
 		Patience:     patience,
-	})
-	if err == nil && a.Lease == nil && a.Result != nil {
+	}
+	a, err := x.fleet.Join(x.watch.Aside(ctx), call)
+	result, ours := x.origin.open(a.Result)
+	if !ours { // older releases know only the first key, so the origin is not in that one
+		call.Key = sha256.Sum256(append(call.Key[:], x.origin[:]...))
+		a, err = x.fleet.Join(x.watch.Aside(ctx), call)
+		result, ours = x.origin.open(a.Result)
+	}
+	if err == nil && a.Lease == nil && result != nil && ours {
 		// What does not decode was written by another version, or outgrows this process's limit.
-		if res, err := x.backend.Decode(x.watch.Aside(ctx), a.Result); err == nil {
+		if res, err := x.backend.Decode(x.watch.Aside(ctx), result); err == nil {
 			return x.remote(res, &a, &need)
 		}
 	}
@@ -146,6 +156,9 @@ func (x *execution[R]) endLease(lease FleetLease, out *flight.Outcome[product[R]
 	default:
 		arrived := time.Now()
 		if data, ok := p.result.Encode(); ok {
+			if x.catalog != nil {
+				data = x.origin.label(data)
+			}
 			lease.Publish(data, arrived, need.KeepFor)
 		} else {
 			lease.Decline()

@@ -30,7 +30,7 @@ func namesOf(t *sqltext.Text, s *scope, args Args, tags []cache.Name) []cache.Na
 		names = append(names, cache.NameOf(scope[:end]))
 	}
 	buf.scope = scope
-	if t.Marker.Global {
+	if saidGlobal(t) {
 		scope = everyScope
 	}
 	q := queryNamesOf(buf, t, scope, args)

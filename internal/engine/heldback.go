@@ -186,26 +186,3 @@ func (tx *Tx) Detach(into *Tx, conn TxConn) {
 	into.setup.statements = slices.Clip(tx.setup.statements)
 	into.server.session = tx.server.session
 }
-
-// ask sends a question of our own in the transaction.
-func (tx *Tx) ask(ctx context.Context, sql string) (Table, error) {
-	if _, err := tx.CatchUp(ctx, Execution{}); err != nil {
-		return nil, err
-	}
-	answer, err := tx.conn.Ask(ctx, sql)
-	tx.NoteError(err)
-	return answer, err
-}
-
-// ask sends a question of our own where the call itself would run: in its transaction and after its setup, if it has
-// those. The transaction must be held back, and an error leaves it as it was.
-func (c *call[R]) ask(ctx context.Context, sql string) (Table, error) {
-	if c.Tx == nil {
-		return c.Query.Ask(ctx, sql)
-	}
-	answer, err := c.Tx.ask(ctx, sql)
-	if err != nil {
-		c.Tx.resume()
-	}
-	return answer, err
-}

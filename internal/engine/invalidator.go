@@ -54,9 +54,10 @@ func (c *call[R]) findInstant(ctx context.Context) {
 	}
 }
 
-// ownInstant returns the instant that follows from the call's level, and from what this handle has done.
+// ownInstant returns the instant that follows from the call's level, from what this handle has done, and from the
+// last change to its verdict.
 func (c *call[R]) ownInstant() clock.Instant {
-	at := c.fresh.notBefore(&c.Writes)
+	at := max(c.fresh.notBefore(&c.Writes), clock.Instant(c.Text.Hidden.ChangedAt))
 	if c.Text.Marker.Global { // it is the same in every session
 		return at
 	}

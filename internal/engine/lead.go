@@ -11,6 +11,9 @@ import (
 
 // tryToLead returns a flight for the call to execute itself, or nil.
 func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
+	if c.unjudged != nil {
+		return nil // the question may outlast the call
+	}
 	pace := paceOf(c.Text)
 	if c.Tx != nil {
 		// A flight of its own would cost each read a BEGIN, the setup and a COMMIT. And with a connection in hand, a

@@ -99,6 +99,7 @@ type Mark struct {
 
 // MarkOf reports false for a query that the front end should send as the bare driver would, without more ado.
 func (e *Engine[R]) MarkOf(ctx context.Context, t *sqltext.Text) (Mark, bool) {
+	e.noteHiddenWrite(t)
 	m := Mark{marks: marksOf(ctx), mode: e.Mode()}
 	m.asked = m.allow || t.Marker.Present || e.cfg.Match != nil && e.cfg.Match(t.SQL)
 	return m, m.asked || m.bypass || m.mode == ModeAll || m.mode == ModeObserve
@@ -107,6 +108,6 @@ func (e *Engine[R]) MarkOf(ctx context.Context, t *sqltext.Text) (Mark, bool) {
 // MayShare reports whether a query of t under ctx could be shared, as far as can be told without its arguments.
 func (e *Engine[R]) MayShare(ctx context.Context, t *sqltext.Text) bool {
 	m, marked := e.MarkOf(ctx, t)
-	reason, _ := m.obstacle(t, false)
+	reason, _ := m.obstacle(t.Judged(), false)
 	return marked && reason == "" && m.mode != ModeObserve
 }

@@ -56,6 +56,7 @@ const (
 	ReasonBadTag      Reason = "bad_tag"
 	ReasonUnsafe      Reason = "unsafe"
 	ReasonUnknownFunc Reason = "unknown_function"
+	ReasonCatalog     Reason = "catalog"
 	ReasonScope       Reason = "scope"
 	ReasonArgument    Reason = "argument"
 	ReasonOversize    Reason = "oversize"
@@ -67,7 +68,7 @@ const (
 
 var reasons = [...]Reason{
 	ReasonModeOff, ReasonObserve, ReasonBypass, ReasonWrite, ReasonPinned, ReasonBadOption, ReasonBadTag, ReasonUnsafe,
-	ReasonUnknownFunc, ReasonScope, ReasonArgument, ReasonOversize, ReasonUncopyable, ReasonBufferFull,
+	ReasonUnknownFunc, ReasonCatalog, ReasonScope, ReasonArgument, ReasonOversize, ReasonUncopyable, ReasonBufferFull,
 	ReasonMaxWaiters, ReasonMaxWait,
 }
 

@@ -51,6 +51,9 @@ func (w *Warnings) ranAlone(t *sqltext.Text, reason Reason, detail string) {
 	if reason == ReasonPinned {
 		cause, fix = txAdvice(Cause(detail))
 	}
+	if cause != "" && Cause(detail) == CauseClock && t.Hidden.ClockBehind != "" {
+		cause += ", in " + t.Hidden.ClockBehind
+	}
 	switch {
 	case cause == "":
 	case Cause(detail) == CauseNotEnabled:
@@ -110,9 +113,16 @@ func (w *Warnings) forgotAll(t *sqltext.Text, why string) {
 func advice(t *sqltext.Text, reason Reason) (cause, fix string) {
 	const unmark = "remove the mark, or add the comment /* sqlcollapse off */"
 	switch {
+	case reason == ReasonUnknownFunc && t.Hidden.Unreadable:
+		return "it reads a view whose text the role may not see",
+			"grant SHOW VIEW; or, if the view only reads, list it in Config.ReadOnlyFuncs or add the comment /* sqlcollapse */"
+	case reason == ReasonUnsafe && t.Hidden.Behind != "":
+		return "a view or policy that it reads locks, writes, varies or depends on the connection",
+			"take that out of the view or policy; or " + unmark
 	case reason == ReasonUnknownFunc:
 		return "it calls a function that might write",
-			"if the function only reads, list it in Config.ReadOnlyFuncs or add the comment /* sqlcollapse */"
+			"if the function only reads, list it in Config.ReadOnlyFuncs or add the comment /* sqlcollapse */; " +
+				"on PostgreSQL it is enough to declare it, and all that it calls, STABLE"
 	case reason == ReasonArgument:
 		return "an argument cannot be compared exactly", "pass a basic type, a slice of one, or a driver.Valuer"
 	case reason == ReasonBadTag:
@@ -132,6 +142,19 @@ func advice(t *sqltext.Text, reason Reason) (cause, fix string) {
 		return "it has more than one statement", "send one statement at a time"
 	}
 	return "it has an open quote or comment, a variable or a stray character", "check the text and Config.Dialect"
+}
+
+func (w *Warnings) ignoredGlobal(t *sqltext.Text) {
+	const message = "the word global is ignored, because the rows may not be the same for everyone"
+	if w.firstAbout(t, message) {
+		w.Warn(message, "statement", t.Redacted(), "cause", "they may depend on "+t.Hidden.NotGlobal,
+			"fix", "remove the word, or read only tables that have no row policy, by names with their schema")
+	}
+}
+
+func (w *Warnings) catalogRefused(err error) {
+	w.Once("the database's catalog did not answer, so what views and row policies do is not known", "error", err,
+		"fix", "let the role read the catalog; until then, mark no read whose view or policy locks, writes or varies")
 }
 
 func (w *Warnings) opaqueValue(keyType string) {

@@ -22,7 +22,8 @@ type Write[R any] struct {
 
 // Uncommitted is what has been written on one connection since the last commit there.
 type Uncommitted struct {
-	tags cache.Set
+	tags          cache.Set
+	changesSchema bool
 }
 
 // A TxStatus is what a front end knows of whether a connection is in a transaction.
@@ -43,6 +44,9 @@ func (e *Engine[R]) BeginWrite(tx *Tx, pending *Uncommitted) Write[R] {
 // Add comes before each of the call's statements that writes.
 func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 	w.engine.TagWrite(ctx, w.tx, t, args, &w.pending.tags)
+	if t.ChangesSchema {
+		w.engine.noteSchemaChange(t, w.pending)
+	}
 	if t.Has(sqltext.SessionCommit) || w.engine.cfg.Dialect == sqltext.MySQL && t.Has(sqltext.SessionBegin) {
 		w.commits = true
 	}
@@ -55,6 +59,7 @@ func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 // may read again before closing them.
 func (w *Write[R]) RowsOpen() {
 	if w.tx == nil {
+		w.engine.schemaMayHaveChanged(w.pending)
 		w.engine.MayHaveCommitted(&w.pending.tags)
 	}
 }
@@ -69,15 +74,21 @@ func (w *Write[R]) End(ctx context.Context, failed bool, err error, status TxSta
 	}
 	stillInTx := status == TxOpen || status == TxUnknown && w.tx != nil && !w.tx.endedByStatement
 	if stillInTx && !w.commits {
+		if w.engine.cfg.Dialect == sqltext.MySQL { // which commits at DDL
+			w.engine.schemaMayHaveChanged(w.pending)
+		}
 		return
 	}
 	// A COMMIT or ROLLBACK that failed may never have been sent. What it was to end can then still be committed later.
 	var mayBeUncommitted []cache.Name
+	mayChangeSchema := false
 	if status != TxNone && (failed && w.commits || w.tx != nil && w.tx.endFailed) {
 		mayBeUncommitted = w.pending.tags.Names()
+		mayChangeSchema = w.pending.changesSchema
 	}
 	w.engine.committed(ctx, w.pending, err)
 	w.pending.tags.Add(mayBeUncommitted...)
+	w.pending.changesSchema = mayChangeSchema
 }
 
 // EndTx is End for the Commit or Rollback of a transaction that has written.
@@ -92,6 +103,8 @@ func (w *Write[R]) EndTx(ctx context.Context, commit bool, err error) {
 }
 
 func (e *Engine[R]) committed(ctx context.Context, pending *Uncommitted, err error) {
+	e.schemaMayHaveChanged(pending)
+	pending.changesSchema = false
 	e.Committed(ctx, &pending.tags, err)
 }
 

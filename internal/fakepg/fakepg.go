@@ -45,7 +45,7 @@ type Server struct {
 
 // parsed is kept because parsing reads the environment and files.
 var parsed = sync.OnceValue(func() *pgxpool.Config {
-	cfg, err := pgxpool.ParseConfig("host=fakepg user=test sslmode=disable target_session_attrs=any")
+	cfg, err := pgxpool.ParseConfig("host=mock.invalid user=test sslmode=disable target_session_attrs=any")
 	if err != nil {
 		panic(err)
 	}

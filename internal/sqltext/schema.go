@@ -35,6 +35,23 @@ func (p *parser) startsDefinition() bool {
 	return p.tok.kind == tokExecutable || p.sees("alter", "drop", "rename", "grant", "revoke", "import", "attach", "detach")
 }
 
+// CreatesTemporaryView reports whether t begins with a statement of SQLite's that does.
+func (t *Text) CreatesTemporaryView() bool {
+	p := newParser(t.SQL, SQLite)
+	if !p.take("create") {
+		return false
+	}
+	if p.take("temp", "temporary") {
+		return p.sees("view")
+	}
+	if !p.take("view") {
+		return false
+	}
+	for p.take("if", "not", "exists") {
+	}
+	return strings.HasPrefix(p.name(), "temp.")
+}
+
 // ViewQuery returns the query in a statement of SQLite's that creates a view, and the view's name as Fold has it.
 func (a *Analyzer) ViewQuery(statement string) (name, query string) {
 	s := refScanner{Analyzer: a, reading: reading{lex: lexer{text: statement, dialect: a.dialect}}}

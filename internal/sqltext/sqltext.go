@@ -135,6 +135,10 @@ func (a *Analyzer) readAllowingSettings(text string) Statement {
 	r := reading{lex: lexer{text: text, dialect: Postgres}, allowsSettings: true}
 	a.read(&r)
 	r.Name = queryName(text, Postgres)
+	if r.Marker.Global {
+		r.Marker.Global = false
+		r.Hidden.NotGlobal = "current_setting"
+	}
 	return r.Statement
 }
 

@@ -1,6 +1,7 @@
 package sqltext
 
 import (
+	"cmp"
 	"strings"
 	"sync/atomic"
 )
@@ -29,6 +30,27 @@ type Verdict struct {
 
 	// Outdated is shared by the verdicts of one period, and is set when they all have to be made again.
 	Outdated *atomic.Bool
+
+	// Guess says that some of the text's names have no answer that can be trusted.
+	Guess bool
+}
+
+// Holding returns t as v has it, or nil unless v can be acted on. v may be nil.
+func (v *Verdict) Holding(t *Text) *Text {
+	if v == nil || v.Guess || v.Outdated.Load() {
+		return nil
+	}
+	return cmp.Or(v.Text, t)
+}
+
+// Doubt returns t as a text that may do anything. It makes that t's verdict, until there is a better one.
+func (t *Text) Doubt() *Text {
+	s := t.Statement
+	s.Class = Unsafe
+	v := &Verdict{Text: t.With(s), Outdated: new(atomic.Bool), Guess: true}
+	v.Outdated.Store(true)
+	t.Verdict.Store(v)
+	return v.Text
 }
 
 // With returns a Text with the same SQL as t, and another analysis.
@@ -36,14 +58,14 @@ func (t *Text) With(s Statement) *Text {
 	return &Text{SQL: t.SQL, Statement: s, analyzer: t.analyzer, owned: t.owned}
 }
 
-// Judged returns t as its latest verdict has it, and with its calls of current_setting taken for harmless. An
-// outdated verdict counts only if it is the more cautious.
+// Judged returns t as its latest verdict has it, and with its calls of current_setting taken for harmless. A
+// verdict that does not hold counts only if it is the more cautious.
 func (t *Text) Judged() *Text {
 	if t.IfSet != nil {
 		t = t.IfSet
 	}
 	v := t.Verdict.Load()
-	if v == nil || v.Text == nil || v.Text.Class < t.Class && v.Outdated.Load() {
+	if v == nil || v.Text == nil || v.Text.Class < t.Class && v.Holding(t) == nil {
 		return t
 	}
 	return v.Text
@@ -67,7 +89,7 @@ func (t *Text) keptAs(sql string) *Text {
 	kept.Word = strings.Clone(t.Word)
 	v := t.Verdict.Load()
 	if v != nil && v.Text != nil {
-		v = &Verdict{Text: v.Text.keptAs(sql), Outdated: v.Outdated}
+		v = &Verdict{Text: v.Text.keptAs(sql), Outdated: v.Outdated, Guess: v.Guess}
 	}
 	kept.Verdict.Store(v)
 	return kept

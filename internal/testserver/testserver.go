@@ -14,6 +14,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
 )
 
 // patience bounds each wait for a server.
@@ -34,6 +36,8 @@ type TB interface {
 //
 //	func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 func Main(m interface{ Run() int }) int {
+	// Tests count executions, and on a busy machine a late answer from the catalog would have calls run alone.
+	catalog.Patience = 10 * time.Second
 	code := m.Run()
 	closeShared()
 	if err := reportSkipped(); err != nil {

@@ -1,0 +1,74 @@
+package catalog
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+type mysql struct{ analyzer *sqltext.Analyzer }
+
+var mysqlSystemSchemas = []string{"information_schema", "mysql", "performance_schema", "sys"}
+
+func (mysql) isSystemSchema(name string) bool { return slices.Contains(mysqlSystemSchemas, name) }
+
+// mysqlQuestion lists the tables and views of some names, and the text of the views. In hexadecimal a name stays data
+// under every sql_mode and character set. Its own LIMIT overrides the session's sql_select_limit.
+const mysqlQuestion = `/* sqlcollapse asks what views do */
+SELECT 'table', HEX(TABLE_SCHEMA), HEX(TABLE_NAME), '' FROM information_schema.TABLES WHERE @condition
+UNION ALL
+SELECT 'view', HEX(TABLE_SCHEMA), HEX(TABLE_NAME), HEX(VIEW_DEFINITION) FROM information_schema.VIEWS WHERE @condition
+LIMIT 1000000000`
+
+func (m mysql) describe(ctx context.Context, ask Ask, keys []key) (answer, error) {
+	var names []string
+	for _, k := range keys {
+		names = append(names, strings.ToUpper(hex.EncodeToString([]byte(k.name))))
+	}
+	condition := "HEX(LOWER(TABLE_NAME)) IN ('" + strings.Join(names, "', '") + "')" +
+		" AND TABLE_SCHEMA NOT IN ('" + strings.Join(mysqlSystemSchemas, "', '") + "')"
+	rows, err := ask(ctx, strings.ReplaceAll(mysqlQuestion, "@condition", condition))
+	if err != nil {
+		return nil, err
+	}
+	a := make(answer)
+	for _, row := range rows {
+		if err := decodeHex(row, 4, 1, 2, 3); err != nil {
+			return nil, err
+		}
+		kind, schema, name, definition := row[0], m.analyzer.Fold(row[1]), m.analyzer.Fold(row[2]), row[3]
+		f := a.of(key{name: name})
+		switch {
+		case kind == "table":
+			f.ambiguous = f.exists
+			f.exists = true
+		case definition == "":
+			f.unreadable = true
+		default:
+			m.addView(f, schema, name, definition)
+		}
+	}
+	return a, nil
+}
+
+func (m mysql) addView(f *facts, schema, name, definition string) {
+	for _, ref := range m.analyzer.AppendRefs(nil, definition) {
+		u := use{Ref: ref, place: "view " + name}
+		switch {
+		case ref.Kind == sqltext.RefBuiltin:
+			continue
+		case ref.Kind == sqltext.RefCall && (ref.Schema == "" || ref.Schema == schema):
+			u.onPath = true
+			u.Schema = ""
+			if m.analyzer.Lists(schema, ref.Name) {
+				u.Schema = schema
+			}
+		case ref.Kind == sqltext.RefRelation && ref.Schema != "" && !m.isSystemSchema(ref.Schema):
+			u.Schema = "some schema" // so that the same view in thousands of schemas is kept once
+		}
+		f.add(u)
+	}
+}

@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// This file gets the catalog's questions to the database. None runs in a caller's transaction, or ends with a caller's
+// context, so none can fail a call. The session hooks see the values of the call that has started the question.
+
+// An asker is a Sender or the Backend.
+type asker interface {
+	Ask(ctx context.Context, x Execution, sql string) (Table, error)
+}
+
+// catalogConn returns the way to ask through via. connecting may be nil.
+func (e *Engine[R]) catalogConn(via asker, watch *ctxvalues.Watch, connecting func(idle bool)) catalog.Conn {
+	return catalog.Conn{
+		OnlyOne: func() bool {
+			limit, _ := e.backend.Usage()
+			return limit == 1
+		},
+		Ask: func(ctx context.Context, sql string, sending func()) (Table, error) {
+			return ask(ctx, via, &questionProgress{watch, connecting, sending}, sql)
+		},
+	}
+}
+
+// ask sends a question. What the driver reads from the statement's context is not learnt, since no rows depend on it.
+func ask(ctx context.Context, via asker, p *questionProgress, sql string) (Table, error) {
+	x := Execution{Session: p.watch.SessionContext(ctx), Shared: true, Progress: p}
+	return via.Ask(p.watch.Aside(ctx), x, sql)
+}
+
+// questionProgress is the Progress of a question. Its functions may be nil.
+type questionProgress struct {
+	watch      *ctxvalues.Watch
+	connecting func(idle bool)
+	sending    func()
+}
+
+func (p *questionProgress) Connecting(idle bool) {
+	if p.connecting != nil {
+		p.connecting(idle)
+	}
+}
+
+func (p *questionProgress) Sending() error {
+	if !p.watch.SessionSound() {
+		return ErrWrongSession
+	}
+	if p.sending != nil {
+		p.sending()
+	}
+	return nil
+}
+
+// lendValues returns a Watch with the call's context values. stop must be called before the call returns, and leaves
+// the Watch with copies.
+func (c *call[R]) lendValues(ctx context.Context) (watch *ctxvalues.Watch, stop func()) {
+	live, known := c.values(ctx), c.Keys.List()
+	watch = new(ctxvalues.Watch)
+	watch.Init(c.Keys, known)
+	watch.Lend(&live)
+	return watch, func() { watch.Lend(known.Freeze(&live, func(context.Context) {})) }
+}
+
+// holdsConn reports whether the call may have a connection, which a question must then not wait for.
+func (c *call[R]) holdsConn() bool {
+	return c.Pinned || c.Tx != nil && (!c.Tx.HeldBack() || c.Tx.conn.Connected())
+}
+
+// hasRoom reports whether the pool could open or hand out another connection.
+func (e *Engine[R]) hasRoom() bool {
+	limit, inUse := e.backend.Usage()
+	return inUse < limit
+}
+
+// asker returns the way to ask outside a flight, or nil if there is none now. Only the caller's own connection to
+// SQLite is sure to have the caller's database.
+func (c *call[R]) asker() asker {
+	switch {
+	case !c.holdsConn():
+		own, _ := c.Query.Detach(nil)
+		return own
+	case c.catalog.IsLocal() || !c.hasRoom():
+		return nil
+	}
+	return c.backend
+}
+
+// renewVerdict has the catalog asked in the background. If forAnswer is set it waits a short while for that, and
+// reports whether the question has ended.
+func (c *call[R]) renewVerdict(ctx context.Context, t *sqltext.Text, forAnswer bool) (ended bool) {
+	local := c.catalog.IsLocal()
+	via := c.asker()
+	if via == nil {
+		return false
+	}
+	watch, stop := c.lendValues(ctx)
+	defer stop()
+	sent, done := c.catalog.Renew(t, c.catalogConn(via, watch, nil))
+	if done == nil {
+		return !c.catalog.Asking()
+	}
+
+	// A copy of a pointer is no copy of the tenant behind it. So the call stays until the session hooks have read it.
+	_, pointers := c.Keys.List().AppendSession(nil, c.values(ctx).Session)
+	if forAnswer || local {
+		sent = nil
+	} else if !pointers {
+		return false
+	}
+	var tooLate <-chan time.Time
+	if !local {
+		timer := time.NewTimer(catalog.Patience)
+		defer timer.Stop()
+		tooLate = timer.C
+	}
+	select {
+	case <-done:
+		return true
+	case <-sent:
+	case <-tooLate:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// awaitVerdictAlone gets the verdict for a call that will not wait in a flight. It reports false if that is late.
+func (c *call[R]) awaitVerdictAlone(ctx context.Context, t *sqltext.Text) bool {
+	via := c.asker()
+	if via == nil {
+		c.Text = c.catalog.Guess(t)
+		return true
+	}
+	watch, stop := c.lendValues(ctx)
+	defer stop()
+	if c.holdsConn() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, catalog.Patience)
+		defer cancel()
+	}
+	if c.catalog.Await(ctx, t, c.catalogConn(via, watch, nil)) != nil {
+		c.Text = t.Doubt()
+		return false
+	}
+	c.Text, _ = c.catalog.Judge(t)
+	return true
+}

@@ -1,0 +1,189 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
+)
+
+// A call goes by its text as the catalog has judged it. If there is no verdict yet, the call hopes for the best and
+// joins a flight, whose execution asks before it sends anything. So the first callers of a statement wait together,
+// under all the usual limits. If the verdict is worse than hoped, the flight has nothing for them and they start again.
+
+// Lookup returns what is known about sql, and asks nothing.
+func (e *Engine[R]) Lookup(sql string) *sqltext.Text {
+	t := e.Texts.Lookup(sql)
+	e.noteHiddenWrite(t)
+	return t
+}
+
+// noteHiddenWrite makes a read count as a write if a view that is already known makes it one.
+func (e *Engine[R]) noteHiddenWrite(t *sqltext.Text) {
+	if e.catalog != nil && t.Class == sqltext.Read && e.catalog.MayHideWrites() {
+		e.catalog.Guess(t)
+	}
+}
+
+// judge replaces the call's text with the text as it is to be treated. It reports false if the call has to run alone
+// because the verdict is late.
+func (c *call[R]) judge(ctx context.Context) bool {
+	t := c.Text
+	if t.IfSet != nil && c.Tx != nil && c.Tx.setup.setsAll(t.Settings) {
+		t = t.IfSet
+		c.Text = t
+	}
+	if c.catalog == nil || t.Class == sqltext.Unsafe {
+		c.distrustGlobal()
+		return true
+	}
+	if judged := t.Verdict.Load().Holding(t); judged != nil {
+		c.Text = judged
+		return true
+	}
+	return c.judgeAnew(ctx, t)
+}
+
+func (s *setup) setsAll(names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(s.names, name) })
+}
+
+// distrustGlobal ignores the word global on a database of unknown kind, which cannot be asked about its policies.
+func (c *call[R]) distrustGlobal() {
+	if c.Text.Marker.Global && c.catalog == nil && !c.cfg.Mock {
+		s := c.Text.Statement
+		s.Marker.Global = false
+		s.Hidden.NotGlobal = "what the catalog cannot be asked without Config.Dialect"
+		c.Text = c.Text.With(s)
+	}
+}
+
+func (c *call[R]) judgeAnew(ctx context.Context, t *sqltext.Text) bool {
+	if !c.needsVerdict(t) {
+		c.Text = c.catalog.Guess(t)
+		return true
+	}
+	judged, standing := c.catalog.Judge(t)
+	c.Text = judged
+	switch {
+	case standing == catalog.Current:
+		return true
+	case standing == catalog.RenewNow:
+		c.renewVerdict(ctx, t, false)
+		return true
+	case !c.mayShareIfHarmless(t) || c.Mark.mode == ModeObserve:
+		return c.awaitVerdictAlone(ctx, t)
+	case standing != catalog.Unknown && c.acceptsCached():
+		// A cached result must not wait for the database, which may be down.
+		ended := c.renewVerdict(ctx, t, true)
+		c.Text, standing = c.catalog.Judge(t)
+		if standing <= catalog.Expired || standing == catalog.Outdated && ended {
+			return true
+		}
+	}
+	if c.restarted || c.catalog.Late() {
+		c.Text = t.Doubt()
+		return false
+	}
+	c.Text = c.hopedFor(c.Text, t)
+	c.unjudged = t
+	return true
+}
+
+// needsVerdict reports whether the catalog is worth asking. For a call that runs alone anyway it matters only if the
+// call turns out to be a write that has tags to forget.
+func (c *call[R]) needsVerdict(t *sqltext.Text) bool {
+	hasTags := len(t.Marker.Tags) > 0 || len(c.Mark.tags) > 0 || c.Tx != nil && len(c.Tx.labels.tags) > 0
+	return c.mayShareIfHarmless(t) || hasTags && onlyReads(t) && c.Mark.mode != ModeOff && !c.Mark.bypass && !t.Marker.Off
+}
+
+func (c *call[R]) mayShareIfHarmless(t *sqltext.Text) bool {
+	reason, _ := c.Mark.obstacle(t, c.Pinned || c.Tx != nil && (c.Tx.why != "" || t.ReadsTxState))
+	return reason == "" || reason == ReasonUnknownFunc && c.catalog.ClearsFunctions()
+}
+
+func (c *call[R]) acceptsCached() bool {
+	defaults := &c.cfg.Defaults
+	if c.Tx != nil {
+		defaults = new(Freshness)
+	}
+	fresh := c.Mark.fresh.with(&c.Text.Marker, defaults)
+	return fresh.keepFor() > 0
+}
+
+// hopedFor returns t as it would be judged if all that it uses only read.
+func (c *call[R]) hopedFor(judged, t *sqltext.Text) *sqltext.Text {
+	if judged.Class == sqltext.Read && judged.ReadsTxState == t.ReadsTxState {
+		return judged
+	}
+	s := judged.Statement
+	s.Class, s.Cause, s.Word = sqltext.Read, sqltext.CauseNone, ""
+	s.ReadsTxState = t.ReadsTxState
+	return t.With(s)
+}
+
+// asHoped reports whether a call that was matched under one text may be answered under the other.
+func asHoped(hoped, judged *sqltext.Text, inTx bool) bool {
+	return onlyReads(judged) && !(inTx && judged.ReadsTxState) &&
+		judged.Marker.Global == hoped.Marker.Global && judged.Hidden.ChangedAt == hoped.Hidden.ChangedAt
+}
+
+// awaitVerdict comes first in the execution of a call that had none. If it reports false, out ends the flight.
+func (x *execution[R]) awaitVerdict(ctx context.Context) (out flight.Outcome[product[R]], ok bool) {
+	err := x.catalog.Await(ctx, x.unjudged, x.catalogConn(x.query, &x.watch, x.flight.Connecting))
+	switch {
+	case errors.Is(err, catalog.ErrLate), ctx.Err() != nil:
+		return flight.Outcome[product[R]]{End: flight.Void}, false
+	case err != nil: // the query would have had no connection either
+		return x.failed(err, true), false
+	}
+	judged, _ := x.catalog.Judge(x.unjudged)
+	if !asHoped(x.text, judged, x.tx != nil) {
+		return flight.Outcome[product[R]]{End: flight.Void}, false
+	}
+	x.flight.Waiting()
+	return out, true
+}
+
+// verdictAllows reports whether a call that joined a flight without a verdict may take its answer. The flight has gone
+// by its starter's text, whose comment may vouch for more.
+func (c *call[R]) verdictAllows(a *flight.Answer[product[R]]) bool {
+	if c.unjudged == nil || a.Started || a.Outcome.Value.noConn || a.End == flight.Void || a.End == flight.TimedOut {
+		return true
+	}
+	judged, standing := c.catalog.Judge(c.unjudged)
+	return standing != catalog.Unknown && asHoped(c.Text, judged, c.Tx != nil)
+}
+
+// admitAgain follows a flight that had nothing for a call without a verdict. Its results are those of admit.
+func (c *call[R]) admitAgain(ctx context.Context) (bool, error) {
+	c.Text = c.unjudged
+	c.unjudged = nil
+	admitted, err := c.admit(ctx)
+	if admitted {
+		c.findInstant(ctx)
+	}
+	return admitted, err
+}
+
+// saidGlobal reports whether t's comment has that word, even if it is ignored. Forget goes by what the user wrote.
+func saidGlobal(t *sqltext.Text) bool { return t.Marker.Global || t.Hidden.NotGlobal != "" }
+
+// noteSchemaChange comes before a statement that may change a view, a policy or a function.
+func (e *Engine[R]) noteSchemaChange(t *sqltext.Text, pending *Uncommitted) {
+	if e.catalog == nil {
+		return
+	}
+	pending.changesSchema = true
+	e.catalog.NoteStatement(t)
+}
+
+// schemaMayHaveChanged follows the end of a write, and again the end of its transaction.
+func (e *Engine[R]) schemaMayHaveChanged(pending *Uncommitted) {
+	if pending.changesSchema {
+		e.catalog.SchemaChanged()
+	}
+}
