@@ -14,7 +14,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 func mustParse(t *testing.T, args ...string) options {
 	t.Helper()

@@ -20,7 +20,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 // counted() counts an execution, even one that fails, and gate(id) waits while that gate is shut.
 const schema = `

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		work(settings)
 		return
 	}
-	os.Exit(testserver.Main(m))
+	os.Exit(testserver.PatientMain(m))
 }
 
 const (

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(jobVariable) != "" {
 		main()
 	}
-	os.Exit(testserver.Main(m))
+	os.Exit(testserver.PatientMain(m))
 }
 
 func TestRun(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 func TestManualIsQuoted(t *testing.T) { doccheck.Quoted(t, "../../docs/pgx.md", "store.go") }
 

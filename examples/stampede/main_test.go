@@ -16,7 +16,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 var (
 	small = options{callers: 30, conns: 3, tenants: 2, ttl: 40 * time.Millisecond}

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(instanceVariable) != "" {
 		main()
 	}
-	os.Exit(testserver.Main(m))
+	os.Exit(testserver.PatientMain(m))
 }
 
 func TestGuideIsQuoted(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // many tests mark what must run alone
 	_ = mysql.SetLogger(new(mysql.NopLogger))      // it fails only for nil
-	os.Exit(testserver.Main(m))
+	os.Exit(testserver.PatientMain(m))
 }
 
 var (

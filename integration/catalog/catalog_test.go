@@ -19,7 +19,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 // A catalog is a server, and what the classifier believes about its kind.
 type catalog struct {

@@ -8,4 +8,4 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }

@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // some tests mark what must run alone
-	os.Exit(testserver.Main(m))
+	os.Exit(testserver.PatientMain(m))
 }
 
 const callers = 40

@@ -19,7 +19,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 func open(t *testing.T) (*pgxpool.Pool, *pgxcollapse.Pool) {
 	schema, err := os.ReadFile("sqlcdb/schema.sql")

@@ -57,7 +57,14 @@ type Catalog struct {
 // New returns an empty Catalog. The analyzer's dialect must not be Unknown.
 func New(a *sqltext.Analyzer, clk *clock.Clock, refused func(error)) *Catalog {
 	c := &Catalog{analyzer: a, clock: clk, refused: refused, entries: make(map[key]*entry)}
-	c.server = map[sqltext.Dialect]server{sqltext.Postgres: postgres{a}, sqltext.MySQL: mysql{a}, sqltext.SQLite: sqlite{a}}[a.Dialect()]
+	switch a.Dialect() {
+	case sqltext.Postgres:
+		c.server = postgres{a}
+	case sqltext.MySQL:
+		c.server = mysql{a}
+	default:
+		c.server = sqlite{a}
+	}
 	c.closing, c.close = context.WithCancel(context.Background())
 	c.plain = &sqltext.Verdict{Outdated: new(atomic.Bool)}
 	return c

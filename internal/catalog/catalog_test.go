@@ -274,3 +274,33 @@ func TestEverNewTablesTakeBoundedMemory(t *testing.T) {
 		}
 	})
 }
+
+func TestASlowPostgresIsAskedAgainOnlyIfItsCatalogHasChanged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, _ := sqltext.NewAnalyzer(sqltext.Postgres, nil)
+		c := New(a, clock.New(), func(err error) { t.Error(err) })
+		defer c.Close()
+		checksum, described := "1", 0
+		conn := Conn{OnlyOne: func() bool { return false }, Ask: func(_ context.Context, sql string, sending func()) ([][]string, error) {
+			sending()
+			if sql == checksumQuestion {
+				return [][]string{{checksum}}, nil
+			}
+			described++
+			time.Sleep(time.Second)
+			return nil, nil
+		}}
+		text := sqltext.NewCache(a).Lookup(read)
+		for i, want := range []int{1, 2, 2, 2, 3, 3} {
+			if i == 4 {
+				checksum = "2"
+			}
+			_, done := c.Renew(text, conn)
+			<-done
+			if _, standing := c.Judge(text); described != want || standing != Current {
+				t.Errorf("renewal %d: described %d times, want %d; standing %d", i, described, want, standing)
+			}
+			time.Sleep(trustFor)
+		}
+	})
+}

@@ -8,8 +8,8 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// An identityQuestion has one row. Its first columns tell which database the connection has logged in to, and as whom.
-// The last two are what the session has chosen since.
+// The answer to a question of identity is one row. Its first columns tell which database the connection has logged in
+// to, and as whom. The last sessionColumns are what the session may have changed since.
 const sessionColumns = 2
 
 // identityQuestions has for each dialect the best question first, and then those for servers that refuse it.

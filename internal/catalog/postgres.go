@@ -52,6 +52,11 @@ func (p postgres) describe(ctx context.Context, ask Ask, keys []key) (answer, er
 	return a, nil
 }
 
+var (
+	arities  = map[string]arity{"value": takesOneValue, "row": takesOneRow}
+	refKinds = map[string]sqltext.RefKind{"keyword": sqltext.RefKeyword, "clock": sqltext.RefClock, "session": sqltext.RefSession}
+)
+
 // addRow takes in one fact. postgres.sql describes the columns.
 func (p postgres) addRow(a answer, row []string) error {
 	if err := decodeHex(row, 6, 1, 2, 4, 5); err != nil {
@@ -60,7 +65,7 @@ func (p postgres) addRow(a answer, row []string) error {
 	kind, name, policy, fact, value, schema := row[0], row[1], row[2], row[3], row[4], row[5]
 	if kind == "list" {
 		if list := a.of(allFunctions).functions; list != nil {
-			list[name] = max(list[name], map[string]arity{"value": takesOneValue, "row": takesOneRow}[fact])
+			list[name] = max(list[name], arities[fact])
 		}
 		return nil
 	}
@@ -101,7 +106,7 @@ func (p postgres) addRow(a answer, row []string) error {
 		u.onPath = fact == "call on path"
 		f.add(u)
 	case "keyword", "clock", "session":
-		u.Kind = map[string]sqltext.RefKind{"keyword": sqltext.RefKeyword, "clock": sqltext.RefClock, "session": sqltext.RefSession}[fact]
+		u.Kind = refKinds[fact]
 		u.Schema = "pg_catalog"
 		f.add(u)
 	}

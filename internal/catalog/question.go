@@ -57,6 +57,8 @@ type questions struct {
 	running *question
 	wanted  map[key]bool
 
+	lastRenewal lastRenewal
+
 	answered bool // some question has been
 	failed   bool // one has failed on the server
 	retryAt  time.Duration
@@ -67,6 +69,7 @@ type questions struct {
 func (q *questions) refusedLocked() bool { return q.failed && !q.answered }
 
 type question struct {
+	renews    bool // Renew has started it
 	keys      map[key]bool
 	sent      chan struct{} // closed when it has its connection
 	done      chan struct{}
@@ -194,7 +197,7 @@ func (c *Catalog) join(keys []key, conn Conn) (q *question, own bool) {
 	case len(c.wanted) == 0: // the answer has come since the caller looked
 		return answeredQuestion(), false
 	}
-	return c.startLocked(conn), true
+	return c.startLocked(conn, false), true
 }
 
 func answeredQuestion() *question {
@@ -240,7 +243,7 @@ func (c *Catalog) Renew(t *sqltext.Text, conn Conn) (sent, done <-chan struct{})
 			c.wanted[k] = true
 		}
 	}
-	q := c.startLocked(conn)
+	q := c.startLocked(conn, true)
 	return q.sent, q.done
 }
 
@@ -250,11 +253,11 @@ var (
 	errTooLong   = fmt.Errorf("the question took more than %v", giveUpAfter)
 )
 
-func (c *Catalog) startLocked(conn Conn) *question {
+func (c *Catalog) startLocked(conn Conn, renews bool) *question {
 	if c.analyzer.Dialect() == sqltext.Postgres {
 		c.wantLocked([]key{allFunctions}) // or a view's functions would take another round
 	}
-	q := &question{keys: c.wanted, startedAt: c.clock.Elapsed(), sent: make(chan struct{}), done: make(chan struct{})}
+	q := &question{renews: renews, keys: c.wanted, startedAt: c.clock.Elapsed(), sent: make(chan struct{}), done: make(chan struct{})}
 	c.wanted = nil
 	c.running = q
 	ctx, cancel := context.WithCancelCause(c.closing)
@@ -324,7 +327,7 @@ func (c *Catalog) describe(ctx context.Context, q *question, ask Ask) (_ answer,
 	for k := range q.keys {
 		keys = append(keys, k)
 	}
-	answer, err := c.server.describe(ctx, ask, keys)
+	answer, err := c.describeOrReuse(ctx, q, ask, keys)
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,8 @@ func (x *execution[R]) findOrigin(ctx context.Context) bool {
 		return true
 	}
 	var found bool
-	if x.origin, found = x.origins.get(x.session); found {
+	x.origin, found = x.origins.get(x.session)
+	if found {
 		return true
 	}
 	via := asker(x.query)

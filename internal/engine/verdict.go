@@ -120,14 +120,16 @@ func (c *call[R]) hopedFor(judged, t *sqltext.Text) *sqltext.Text {
 		return judged
 	}
 	s := judged.Statement
-	s.Class, s.Cause, s.Word = sqltext.Read, sqltext.CauseNone, ""
+	s.Class = sqltext.Read
+	s.Cause = sqltext.CauseNone
+	s.Word = ""
 	s.ReadsTxState = t.ReadsTxState
 	return t.With(s)
 }
 
 // asHoped reports whether a call that was matched under one text may be answered under the other.
 func asHoped(hoped, judged *sqltext.Text, inTx bool) bool {
-	return onlyReads(judged) && !(inTx && judged.ReadsTxState) &&
+	return onlyReads(judged) && (!inTx || !judged.ReadsTxState) &&
 		judged.Marker.Global == hoped.Marker.Global && judged.Hidden.ChangedAt == hoped.Hidden.ChangedAt
 }
 

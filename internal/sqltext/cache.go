@@ -81,7 +81,7 @@ type Cache struct {
 	seed     maphash.Seed
 	texts    *otter.Cache[uint64, *Text]
 
-	// The slots stand in front of texts, whose every read writes shared memory.
+	// A text is looked for here first, because each read of texts writes memory that all goroutines share.
 	slots [cacheSlots]slot
 }
 
@@ -92,7 +92,8 @@ type slot struct {
 
 // missedBefore notes a miss, and reports whether it is a repeat. A wrong answer costs only time.
 func (s *slot) missedBefore(hash uint64) bool {
-	missed, mark := s.missed.Load(), hash>>48|1
+	missed := s.missed.Load()
+	mark := hash>>48 | 1
 	for rest := missed; rest != 0; rest >>= 16 {
 		if rest&0xFFFF == mark {
 			return true
@@ -129,14 +130,16 @@ func (c *Cache) Lookup(sql string) *Text {
 	hash := maphash.String(c.seed, sql)
 	t, ok := c.texts.GetIfPresent(hash)
 	if !ok || t.SQL != sql {
-		if t = c.analyze(sql); !c.slots[hash%cacheSlots].missedBefore(hash) {
+		t = c.analyze(sql)
+		if !c.slots[hash%cacheSlots].missedBefore(hash) {
 			return t
 		}
 		t = t.Kept()
 		c.texts.Set(hash, t)
 	}
 	// A slot must not hold on to a text that no longer counts towards the bound.
-	if slot.text.Store(t); t.evicted.Load() {
+	slot.text.Store(t)
+	if t.evicted.Load() {
 		slot.text.CompareAndSwap(t, nil)
 	}
 	return t

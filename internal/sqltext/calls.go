@@ -30,14 +30,17 @@ func (a *Analyzer) call(r *reading) {
 	use := a.builtins.lookup(l.textOf(unquote(name)))
 	switch {
 	case use&denied != 0:
-		if r.allowsSettings && spells(l, name, "current_setting") && (!qualified || a.isCatalog(l, schema)) && r.noteSetting() {
-			return
+		setting := ""
+		if r.allowsSettings && spells(l, name, "current_setting") && (!qualified || a.isCatalog(l, schema)) {
+			setting = literalArgument(l)
 		}
-		if !a.cannotBeCall(r) && !namesCTE(l) {
+		if setting != "" {
+			r.Settings = append(r.Settings, setting)
+		} else if !a.cannotBeCall(r) && !namesCTE(l) {
 			r.blameText(CauseDeniedFunc, unquote(name))
 		}
 	case r.Class != Read:
-		// At worst the call is opaque, which is no news.
+		// An unknown function could make it no worse.
 	case use&keyword != 0 && name.kind == tokWord:
 	case use&harmless != 0 && name.kind != tokQuoted && (!qualified || a.isCatalog(l, schema)):
 	case a.cannotBeCall(r), name.kind == tokWord && a.isSyntax(r, use):
@@ -51,20 +54,21 @@ func (a *Analyzer) call(r *reading) {
 	}
 }
 
-// noteSetting adds the first argument of a call to Settings, if that is a plain literal.
-func (r *reading) noteSetting() bool {
-	p := parser{lexer: r.lex}
+// literalArgument returns the first argument of the call that is being read, if that is the plain name of a setting.
+func literalArgument(l *lexer) string {
+	p := parser{lexer: *l}
 	p.advance()
-	t := p.tok
-	if !p.takeKind(tokString) || p.takeSymbol(':') && !(p.takeSymbol(':') && p.take("text")) {
-		return false
+	literal := p.tok
+	if !p.takeKind(tokString) {
+		return ""
 	}
-	name := p.content(t)
-	if name == "" || p.tok.kind != tokComma && p.tok.kind != tokClose {
-		return false
+	if p.takeSymbol(':') && (!p.takeSymbol(':') || !p.take("text")) {
+		return ""
 	}
-	r.Settings = append(r.Settings, name)
-	return true
+	if p.tok.kind != tokComma && p.tok.kind != tokClose {
+		return ""
+	}
+	return p.content(literal)
 }
 
 func (a *Analyzer) isCatalog(l *lexer, schema token) bool {
@@ -134,7 +138,8 @@ func parseUserFuncs(entries []string) (userFuncs, error) {
 	for _, entry := range entries {
 		schema, name, qualified := strings.Cut(entry, ".")
 		if !qualified {
-			schema, name = "", entry
+			schema = ""
+			name = entry
 		}
 		if !isPlainName(name) || qualified && !isPlainName(schema) {
 			return nil, fmt.Errorf("%q is not a function name: want name or schema.name, without quotes or parentheses", entry)

@@ -29,7 +29,10 @@ func (r *reading) blame(c Cause, word string) bool {
 	if causeRank[c] <= causeRank[r.Cause] {
 		return false
 	}
-	r.Class, r.Cause, r.Word, r.wordAt = Unsafe, c, word, token{}
+	r.Cause = c
+	r.Word = word
+	r.wordAt = token{}
+	r.Class = Unsafe
 	if c == CauseUnknownFunc {
 		r.Class = Opaque
 	}
@@ -48,7 +51,7 @@ func (a *Analyzer) read(r *reading) {
 	text := r.lex.text
 	r.Marker = noMarker
 
-	first := r.head()
+	first := r.firstToken()
 	switch {
 	case startsQuery(&r.lex, first):
 		a.query(r, first)
@@ -56,11 +59,11 @@ func (a *Analyzer) read(r *reading) {
 		r.blameText(CauseNotQuery, first)
 		// A bulk INSERT need not be lexed if it cannot hold a comment.
 		if s := text[first.end:]; strings.Contains(s, "/*") || strings.Contains(s, "--") || strings.Contains(s, "#") {
-			r.rest()
+			r.readMarkers()
 		}
 	default:
 		r.blame(CauseNotQuery, "")
-		r.rest()
+		r.readMarkers()
 	}
 	if r.Cause != CauseNotQuery && strings.IndexByte(text, 0) >= 0 {
 		r.blame(CauseSyntax, "")
@@ -71,8 +74,8 @@ func (a *Analyzer) read(r *reading) {
 	}
 }
 
-// head returns the token that tells what kind of statement comes next.
-func (r *reading) head() token {
+// firstToken returns the token that tells what kind of statement comes next.
+func (r *reading) firstToken() token {
 	for {
 		switch t := r.lex.next(); t.kind {
 		case tokComment:
@@ -86,8 +89,8 @@ func (r *reading) head() token {
 	}
 }
 
-// rest reads on for markers, with the class settled.
-func (r *reading) rest() {
+// readMarkers reads the rest of a text whose class is settled.
+func (r *reading) readMarkers() {
 	for t := r.lex.next(); t.kind != tokEnd; t = r.lex.next() {
 		if t.kind == tokComment {
 			r.Marker.addComment(r.lex.textOf(t))
@@ -137,7 +140,7 @@ func (a *Analyzer) query(r *reading, first token) {
 			if l.peek().kind != tokEnd {
 				r.blame(CauseMultiple, "")
 			}
-			r.rest()
+			r.readMarkers()
 			return
 		case tokEnd:
 			return

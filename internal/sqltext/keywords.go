@@ -19,7 +19,7 @@ var keywordLengths = [32]uint32{
 func mayMatter(word string) bool { return keywordLengths[word[0]&31]>>uint(len(word))&1 != 0 }
 
 // keyword blames t, which is about to join the trail, if it is a denied keyword or ends a denied phrase. Only
-// a statement that starts with WITH can be a write in a query's clothes.
+// a statement that starts with WITH can look like a query and be a write.
 func (a *Analyzer) keyword(r *reading, t token, with bool) {
 	l, tr := &r.lex, &r.trail
 	p1, p2 := tr.back(0), tr.back(1)

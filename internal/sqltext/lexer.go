@@ -70,7 +70,7 @@ var byteClass = func() (class [256]uint8) {
 		switch {
 		case c == ' ', c == '\t', c == '\n', c == '\r', c == '\f':
 			class[c] = spaceByte
-		case 'a' <= c|0x20 && c|0x20 <= 'z', c == '_', c > 0x7F:
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', c == '_', c > 0x7F:
 			class[c] = letterByte
 		case '0' <= c && c <= '9':
 			class[c] = digitByte
@@ -128,7 +128,7 @@ func (l *lexer) next() token {
 	switch c := s[start]; {
 	case byteClass[c] == letterByte && c != byteOrderMark[0]:
 		k, end = tokWord, skip(s, end, wordByte)
-		if c|0x20 == 'e' && end == start+1 && l.at(end) == '\'' && l.dialect == Postgres {
+		if lower(c) == 'e' && end == start+1 && l.at(end) == '\'' && l.dialect == Postgres {
 			l.forked = true
 			k, end = l.postgresString(end, true)
 		}
@@ -251,7 +251,7 @@ func (l *lexer) number(i int) int {
 	if l.at(i) == '.' {
 		i = l.digits(i + 1)
 	}
-	if l.at(i)|0x20 == 'e' {
+	if lower(l.at(i)) == 'e' {
 		exp := i + 1
 		if c := l.at(exp); c == '+' || c == '-' {
 			exp++
@@ -273,7 +273,9 @@ func (l *lexer) digits(i int) int {
 
 // sigil lexes what starts with the @ or : at i.
 func (l *lexer) sigil(i int) (kind, int) {
-	at, assigns, named := l.text[i] == '@', l.at(i+1) == '=', l.has(i+1, wordByte)
+	at := l.text[i] == '@'
+	assigns := l.at(i+1) == '='
+	named := l.has(i+1, wordByte)
 	l.forked = l.forked || at || assigns || named
 	switch {
 	case l.dialect == MySQL && at:

@@ -94,7 +94,8 @@ func (y *maskLayer) advance() {
 		y.cover = inComment
 		// The server lexes the inside, where a string may run past the */ that ended this token.
 		if strings.ContainsAny(l.textOf(t), `'"`) {
-			t.end, l.pos = len(l.text), len(l.text)
+			t.end = len(l.text)
+			l.pos = t.end
 		}
 	}
 	y.tok = t

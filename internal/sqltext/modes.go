@@ -26,7 +26,9 @@ func otherReadings(text string, d Dialect) iter.Seq[lexer] {
 	return func(yield func(lexer) bool) {
 		switch d {
 		case Unknown: // its reading as SQLite's covers the brackets
-			_ = yieldReadings(text, Postgres, 0, yield) && yieldReadings(text, MySQL, bracketQuotes, yield)
+			if yieldReadings(text, Postgres, 0, yield) {
+				yieldReadings(text, MySQL, bracketQuotes, yield)
+			}
 		case Postgres, MySQL:
 			yieldReadings(text, d, 0, yield)
 		}
@@ -149,7 +151,9 @@ func (a *Analyzer) addOtherReading(s *Statement, l lexer) {
 	a.read(&r)
 	if r.Class > s.Class {
 		// The word is left out, since it is part of a literal in the default reading.
-		s.Class, s.Cause, s.Word = Unsafe, CauseSyntax, ""
+		s.Class = Unsafe
+		s.Cause = CauseSyntax
+		s.Word = ""
 	}
 	if s.Class == Unsafe {
 		s.Marker.addWarnings(r.Marker)

@@ -52,7 +52,8 @@ func appendRaw(dst []byte, text string) []byte {
 
 // appendReading appends the tokens and gaps of a text, and then the comments that count.
 func appendReading(dst []byte, l *lexer) []byte {
-	text, origin := l.text, len(dst)
+	text := l.text
+	origin := len(dst)
 	var (
 		gaps     = gapRule{labels: l.dialect != Postgres}
 		prev     token // the last token written
@@ -68,7 +69,8 @@ func appendReading(dst []byte, l *lexer) []byte {
 			continue
 		}
 
-		gap, free := "", gaps.free()
+		gap := ""
+		free := gaps.free()
 		if prev.kind != tokEnd {
 			gap = text[prev.end:t.start]
 		}
@@ -93,7 +95,8 @@ func appendReading(dst []byte, l *lexer) []byte {
 		comments = comments.include(l, t)
 	}
 
-	for l.rewind(comments.start); l.pos < comments.end; {
+	l.rewind(comments.start)
+	for l.pos < comments.end {
 		if t := l.next(); t.kind == tokComment && counts(l.textOf(t)) {
 			// Where only LF ends a line comment, it has swallowed the CR of a CRLF.
 			dst = append(append(dst, normalComment), strings.TrimSuffix(l.textOf(t), "\r")...)
@@ -171,7 +174,8 @@ func isTraceTag(s string) bool {
 	traced := false
 	for {
 		key, rest, ok := strings.Cut(s, "='")
-		if key = trimSpace(key); !ok || strings.ContainsAny(key, " \t\r\n,=") {
+		key = trimSpace(key)
+		if !ok || strings.ContainsAny(key, " \t\r\n,=") {
 			return false
 		}
 		traced = traced || key == "traceparent"
@@ -184,7 +188,8 @@ func isTraceTag(s string) bool {
 		if end >= len(rest) {
 			return false
 		}
-		if s, ok = strings.CutPrefix(rest[end+1:], ","); !ok {
+		s, ok = strings.CutPrefix(rest[end+1:], ",")
+		if !ok {
 			return traced && s == ""
 		}
 	}

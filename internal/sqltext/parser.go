@@ -21,7 +21,8 @@ func parserOf(l *lexer) parser {
 }
 
 func (p *parser) advance() {
-	if p.tok = p.nextCode(); p.tok.kind == tokString && p.text[p.tok.start] == '"' {
+	p.tok = p.nextCode()
+	if p.tok.kind == tokString && p.text[p.tok.start] == '"' {
 		p.tok.kind = tokQuoted // as under MySQL's ANSI_QUOTES
 	}
 }
@@ -54,7 +55,8 @@ func (p *parser) name() string {
 	var name []byte
 	for isName(p.tok) {
 		name = append(name, p.textOf(unquote(p.tok))...)
-		if p.advance(); !p.takeKind(tokDot) {
+		p.advance()
+		if !p.takeKind(tokDot) {
 			break
 		}
 		name = append(name, '.')

@@ -5,6 +5,7 @@ import "strings"
 // The lexer's methods for tokens with delimiters: strings, quoted names and comments. Each takes the index
 // of the opening delimiter and returns the token's kind and end.
 
+// runOut ends a token whose closing delimiter is missing.
 func (l *lexer) runOut() (kind, int) {
 	l.unterminated = true
 	return tokUnterminated, len(l.text)
@@ -53,7 +54,8 @@ func (l *lexer) postgresString(i int, escapes bool) (kind, int) {
 	for {
 		k, end := l.quoted(tokString, i, escapes)
 		broken := false
-		for i = end; ; {
+		i = end
+		for {
 			if c := l.at(i); byteClass[c] == spaceByte {
 				broken = broken || c == '\n' || c == '\r'
 				i++
@@ -86,7 +88,8 @@ func (l *lexer) dollarString(i int) (kind, int) {
 		if n < 0 {
 			return l.runOut()
 		}
-		if i += n; strings.HasPrefix(s[i:], tag) {
+		i += n
+		if strings.HasPrefix(s[i:], tag) {
 			return tokString, i + len(tag)
 		}
 	}

@@ -36,7 +36,8 @@ func (a *Analyzer) Redact(text string) string {
 		case !hidden: // one ? for a literal that only another reading sees as one token
 			w.write(tokParam, "?", spaced)
 		}
-		prev, hidden = t, c == inLiteral
+		prev = t
+		hidden = c == inLiteral
 	}
 	return clip(strings.Map(printable, string(w.out)))
 }
@@ -93,12 +94,16 @@ func (w *redactor) write(k kind, s string, spaced bool) {
 		if w.last != tokComma || w.inRow {
 			w.rows = list{}
 		}
-		w.values, w.inRow = list{}, true
+		w.values = list{}
+		w.inRow = true
 	case k == tokClose && w.inRow:
 		w.out = w.rows.add(w.out)
-		w.values, w.inRow = list{}, false
+		w.values = list{}
+		w.inRow = false
 	default:
-		w.values, w.rows, w.inRow = list{}, list{}, false
+		w.values = list{}
+		w.rows = list{}
+		w.inRow = false
 	}
 	w.last = k
 }

@@ -47,7 +47,9 @@ func (t *Text) CreatesTemporaryView() bool {
 	if !p.take("view") {
 		return false
 	}
-	for p.take("if", "not", "exists") {
+	if p.take("if") {
+		p.take("not")
+		p.take("exists")
 	}
 	return strings.HasPrefix(p.name(), "temp.")
 }

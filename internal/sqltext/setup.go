@@ -68,7 +68,7 @@ func (p *setupParser) setLocal() bool {
 			p.take("hour")
 			return ok && (!p.take("to") || p.take("minute"))
 		}
-		_ = p.takeSymbol('-') || p.takeSymbol('+')
+		p.takeIf(p.isSymbol(p.tok, '-') || p.isSymbol(p.tok, '+'))
 		if !p.takeIf(isName(p.tok) || p.tok.kind == tokString || p.tok.kind == tokNumber || p.noteArg(p.tok) > 0) {
 			return false
 		}
@@ -79,8 +79,11 @@ func (p *setupParser) setLocal() bool {
 }
 
 func (p *setupParser) selectList() bool {
-	for p.Selects = true; p.setConfig(); {
-		if aliased := p.take("as"); !p.takeIf(isName(p.tok)) && aliased {
+	p.Selects = true
+	for p.setConfig() {
+		wantsAlias := p.take("as")
+		hasAlias := p.takeIf(isName(p.tok))
+		if wantsAlias && !hasAlias {
 			return false
 		}
 		if !p.takeKind(tokComma) {
@@ -100,7 +103,8 @@ func (p *setupParser) setConfig() bool {
 	var args [3]token
 	for i, end := range [...]kind{tokComma, tokComma, tokClose} {
 		var ok bool
-		if args[i], ok = p.operand(); !ok || !p.takeKind(end) {
+		args[i], ok = p.operand()
+		if !ok || !p.takeKind(end) {
 			return false
 		}
 	}

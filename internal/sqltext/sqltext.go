@@ -1,5 +1,6 @@
 // Package sqltext answers what can be known about an SQL text without a server: whether it only reads, what
-// its marker comment asks for, which other texts mean the same, and how to show it without its data.
+// its marker comment asks for, which other texts mean the same, which names it uses, and how to show it without its
+// data.
 //
 // It lexes and does not parse. Whatever it cannot be sure of gets the more cautious answer. Every function
 // takes time linear in the text, and none recurses.
@@ -164,7 +165,8 @@ func (a *Analyzer) reconcile(pg *reading) Statement {
 
 	if s.Cause == CauseNotQuery && query {
 		// Callers keep quiet about writes, but this may be a query that only lacks its dialect.
-		s.Cause, s.Word = CauseSyntax, ""
+		s.Cause = CauseSyntax
+		s.Word = ""
 	} else if w := worst.wordAt; w.end > 0 {
 		if m := newMask(text, Unknown); m.over(w) != visible {
 			s.Word = ""
@@ -178,7 +180,9 @@ func (a *Analyzer) reconcile(pg *reading) Statement {
 		case lexed && r.lex.unterminated:
 			warned.addWarnings(r.Marker)
 		case first:
-			s.Marker, s.Session, first = r.Marker, r.Session, false
+			s.Marker = r.Marker
+			s.Session = r.Session
+			first = false
 		default:
 			s.Marker.intersect(r.Marker)
 			s.Session = mergeSteps(s.Session, r.Session)

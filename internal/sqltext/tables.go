@@ -70,7 +70,8 @@ func (s *refScanner) takeClauseWord(t token) bool {
 	case "from":
 		compares := l.is(prev, "distinct") && (l.is(s.trail.back(1), "is") || l.is(s.trail.back(1), "not"))
 		if f.selects && !compares {
-			f.inFrom, f.wantsTable = true, true
+			f.inFrom = true
+			f.wantsTable = true
 		}
 	case "join":
 		f.wantsTable = !l.is(prev, "for") || l.dialect != MySQL // USE INDEX FOR JOIN
@@ -89,7 +90,8 @@ func (s *refScanner) takeClauseWord(t token) bool {
 			return false // SQLite lets a table have that name
 		}
 		f.wantsTable = false
-		f.inWith, f.wantsName = !f.selects, !f.selects
+		f.inWith = !f.selects
+		f.wantsName = f.inWith
 	case "recursive":
 		f.recursive = f.wantsName
 		return f.wantsName
@@ -114,7 +116,8 @@ func (s *refScanner) tableRef(t token) (Ref, bool) {
 		if !isName(t) && (t.kind != tokString || l.dialect != SQLite) { // SQLite takes a string for a name here
 			return Ref{}, false
 		}
-		ref.Schema, ref.Name = ref.Name, s.nameOf(t)
+		ref.Schema = ref.Name
+		ref.Name = s.nameOf(t)
 		t = l.nextCode()
 		if parts == 3 || l.at(t.start) != '.' {
 			break
@@ -154,8 +157,10 @@ func (s *refScanner) withName(t token) string {
 
 func (f *tableFinder) startQuery() {
 	f.selects = true
-	f.inFrom, f.wantsTable = false, false
-	f.inWith, f.wantsName = false, false
+	f.inFrom = false
+	f.wantsTable = false
+	f.inWith = false
+	f.wantsName = false
 }
 
 // open enters parentheses. afterAs says that they may hold a query of WITH.
@@ -170,7 +175,8 @@ func (f *tableFinder) open(afterAs bool) {
 		f.nextName = ""
 	}
 	inner.firstName = len(f.withNames)
-	f.wantsTable, f.wantsName = false, false
+	f.wantsTable = false
+	f.wantsName = false
 	f.outer = append(f.outer, f.level)
 	f.level = inner
 }

@@ -36,8 +36,6 @@ type TB interface {
 //
 //	func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 func Main(m interface{ Run() int }) int {
-	// Tests count executions, and on a busy machine a late answer from the catalog would have calls run alone.
-	catalog.Patience = 10 * time.Second
 	code := m.Run()
 	closeShared()
 	if err := reportSkipped(); err != nil {
@@ -45,4 +43,11 @@ func Main(m interface{ Run() int }) int {
 		return 1
 	}
 	return code
+}
+
+// PatientMain is Main for tests that count executions. On a busy machine the
+// catalog's answer can be late, and calls would then run alone.
+func PatientMain(m interface{ Run() int }) int {
+	catalog.Patience = 10 * time.Second
+	return Main(m)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
 
 const (
 	// The question counts how often it is asked, and shows that it comes after BEGIN and before the setup.
