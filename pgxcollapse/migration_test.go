@@ -73,6 +73,7 @@ func TestReadsFollowAMigration(t *testing.T) {
 					c := newConvoy(t, d, d.dsn, way != "together", inMode(mode), func(cfg *pgxpool.Config) {
 						cfg.ConnConfig.RuntimeParams["timezone"] = "UTC"
 					})
+					want(t, "the catalog is asked first", text(c.QueryRow(t.Context(), "/* sqlcollapse */ SELECT count(*)::text FROM events")), "3")
 					c.sql = sql
 					c.arg = func(day int) any { return time.Date(2030, 1, day, 10, 0, 0, 0, time.UTC) }
 					read := c.readTogether

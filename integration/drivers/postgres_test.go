@@ -18,11 +18,13 @@ import (
 )
 
 // The view tells each reader which execution it saw, as the server counts them.
-const countingView = "CREATE SEQUENCE executions; CREATE VIEW counted AS SELECT nextval('executions') AS n"
+const countingView = `CREATE SEQUENCE executions;
+	CREATE FUNCTION execution() RETURNS bigint LANGUAGE sql AS $$ SELECT nextval('executions') $$;
+	CREATE VIEW counted AS SELECT execution() AS n`
 
 func readFirstExecution(ctx context.Context, db *sql.DB) error {
 	var n int
-	if err := db.QueryRowContext(sqlcollapse.Allow(ctx), "SELECT n FROM counted").Scan(&n); err != nil || n != 1 {
+	if err := db.QueryRowContext(sqlcollapse.Allow(ctx), "/* sqlcollapse */ SELECT n FROM counted").Scan(&n); err != nil || n != 1 {
 		return fmt.Errorf("got execution %d, %v", n, err)
 	}
 	return nil

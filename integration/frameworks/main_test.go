@@ -49,6 +49,7 @@ type fixture struct {
 func newFixture(t *testing.T, driver string, cfg sqlcollapse.Config) *fixture {
 	t.Helper()
 	f := &fixture{Postgres: rig.New(t, countedAuthors), t: t}
+	cfg = rig.Vouch(cfg)
 	cfg.Pool.MaxOpen = 2
 	var err error
 	if driver == "pgdriver" {

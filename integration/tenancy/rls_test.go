@@ -43,7 +43,7 @@ func throughPgBouncer(t *testing.T, dsn string) string {
 func hooked(t *testing.T, dsn string, cfg sqlcollapse.Config) (*sql.DB, *sqlcollapse.Connector) {
 	pgxConfig, err := pgx.ParseConfig(dsn)
 	rig.Must(t, err)
-	db, err := openHooked(pgxConfig, cfg)
+	db, err := openHooked(pgxConfig, rig.Vouch(cfg))
 	rig.Must(t, err)
 	return db, rig.Adopt(t, db)
 }

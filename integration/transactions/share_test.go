@@ -89,6 +89,9 @@ func TestWaitersHoldNoConnection(t *testing.T) {
 	const callers = 100
 	eachSite(t, func(s *site) {
 		db, c := s.wrapped(rig.MaxOpen(2))
+		// Otherwise all the callers could join the first flight while that asks the catalog.
+		s.must(inTenant(s.marked(), db, "t1", func(tx *sql.Tx) error { return read(s.marked(), tx, "t1", dashboard) }))
+		before := s.pg.Executions()
 		open := s.pg.Shut(1)
 		crowd := rig.Go(s, callers, func(i int) error {
 			ctx := s.marked()
@@ -106,7 +109,7 @@ func TestWaitersHoldNoConnection(t *testing.T) {
 		})
 		open()
 		rig.Succeed(crowd)
-		if got := s.pg.Executions(); got > 3 {
+		if got := s.pg.Executions() - before; got > 3 {
 			s.Errorf("%d executions", got)
 		}
 	})
