@@ -192,7 +192,7 @@ func (l *lease) lend(ctx context.Context, tx *engine.Tx) driver.Conn {
 
 // ask sends a question of the engine's.
 func (l *lease) ask(ctx context.Context, sql string) (engine.Table, error) {
-	return driverutil.QueryTable(ctx, l.conn().Inner, sql)
+	return driverutil.QueryTable(ctx, driverutil.Untraced(l.conn().Inner), sql)
 }
 
 // withLease runs op on a connection that it leases for no longer than that. op must leave nothing in the session.

@@ -80,17 +80,30 @@ func (q *query) Ask(ctx context.Context, x engine.Execution, sql string) (engine
 	return backend{q.pool}.Ask(ctx, x, sql)
 }
 
-// Ask implements [engine.Backend].
-func (b backend) Ask(ctx context.Context, x engine.Execution, sql string) (engine.Table, error) {
+// Ask implements [engine.Backend]. It tries again after a connection that had died while it was idle.
+func (b backend) Ask(ctx context.Context, x engine.Execution, sql string) (table engine.Table, err error) {
+	limit, _ := b.Usage()
+	for range limit + 1 {
+		var lost bool
+		table, lost, err = b.askOnce(ctx, x, sql)
+		if !lost || ctx.Err() != nil {
+			break
+		}
+	}
+	return table, err
+}
+
+func (b backend) askOnce(ctx context.Context, x engine.Execution, sql string) (_ engine.Table, lost bool, _ error) {
 	c, err := b.connect(ctx, &x, time.Time{})
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer c.Release()
 	if err := sending(c, &x); err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return ask(ctx, c, sql)
+	table, err := ask(ctx, c, sql)
+	return table, c.Raw.IsClosed(), err
 }
 
 // Detach implements [engine.Query].

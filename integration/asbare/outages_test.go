@@ -268,7 +268,7 @@ func TestFullPoolOfOneProcessHoldsUpNoOther(t *testing.T) {
 			pool := r.pgxPool(pg.DSN, func(cfg *pgxpool.Config) { cfg.MaxConns = 1 })
 			db := r.openDB(stdlib.GetPoolConnector(pool), noLimit)
 			db.SetMaxIdleConns(0)
-			r.must(db.Ping())
+			r.want("the process learns its role", text(db.QueryRowContext(allowed, "SELECT 2")), "2")
 			conn, err := pool.Acquire(unmarked)
 			r.must(err)
 			return db, conn.Release
@@ -280,6 +280,7 @@ func TestFullPoolOfOneProcessHoldsUpNoOther(t *testing.T) {
 				fleet := &watchedFleet{Fleet: server.Member()}
 				r.cfg.Fleet = fleet
 				full, free := fill(r)
+				fleet.joined.Store(false)
 				r.cfg.Fleet = server.Member()
 				healthy := r.open("pgx", pg.DSN, 1)
 

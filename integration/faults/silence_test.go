@@ -27,6 +27,7 @@ func onEachLink(t *testing.T, cfg sqlcollapse.Config, test func(*testing.T, link
 			l := link{pg: rig.New(t)}
 			l.Proxy = testserver.NewProxy(t, l.pg.DSN)
 			l.db, l.c = rig.Open(t, driver, l.DSN, cfg)
+			l.awaitService(t) // so that it is the query that meets the silence, and not the question to the catalog
 			fillPool(t, l.pg, l.db, 1)
 			test(t, l)
 		})

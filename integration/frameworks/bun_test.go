@@ -74,7 +74,7 @@ func TestBunValuesStayOutOfEventsAndWarnings(t *testing.T) {
 	orm := withBun(f.db)
 	for i := range 10 {
 		var authors []Author
-		query := orm.NewSelect().Model(&authors).Where("counted(0) AND name = ? AND id = ?", fmt.Sprint("secret", i), 7770+i)
+		query := orm.NewSelect().Model(&authors).Where("has_table_privilege('authors', 'select') AND name = ? AND id = ?", fmt.Sprint("secret", i), 7770+i)
 		rig.Must(t, query.Scan(sqlcollapse.Allow(t.Context())))
 	}
 	if warnings := strings.Count(log.String(), "\n"); len(statements) != 1 || warnings != 1 {

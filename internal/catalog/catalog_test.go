@@ -141,7 +141,7 @@ func TestABusyHandleRenewsInTheBackgroundAndAnIdleOneAsksNothing(t *testing.T) {
 
 func TestManyCallersAndTextsAskOnce(t *testing.T) {
 	run(t, func(r *rig) {
-		r.dial, r.delay = time.Second, 50*time.Millisecond
+		r.dial, r.delay = 500*time.Millisecond, 50*time.Millisecond
 		var tables []string
 		for i := range 20 {
 			tables = append(tables, fmt.Sprint("t", i))

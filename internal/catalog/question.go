@@ -101,16 +101,14 @@ func (c *Catalog) Late() bool {
 func (c *Catalog) lateLocked() bool {
 	now := c.clock.Elapsed()
 	if q := c.running; q != nil {
-		if q.wasSent() {
-			return now-q.sentAt >= Patience && !c.IsLocal()
-		}
-		return now-q.startedAt >= connPatience()
+		return q.wasSent() && now-q.sentAt >= Patience && !c.IsLocal()
 	}
 	return now < c.retryAt
 }
 
-// connPatience is how long calls wait for another's question to get its connection. Its dial may hang, and theirs not.
-func connPatience() time.Duration { return 30 * Patience }
+// connPatience is how long calls wait for another's question to get its connection. Its dial may hang where theirs
+// would not, or its session hook may be what has made the call.
+func connPatience() time.Duration { return min(10*Patience, 5*time.Second) }
 
 // Asking reports whether a question is running.
 func (c *Catalog) Asking() bool {
@@ -156,8 +154,8 @@ func (c *Catalog) Await(ctx context.Context, t *sqltext.Text, conn Conn) error {
 // waitFor waits for q to end, and returns how long that took after q was sent.
 func (c *Catalog) waitFor(ctx context.Context, q *question, own bool, patience time.Duration) (time.Duration, error) {
 	var stuck <-chan time.Time
-	if !own {
-		stuck = time.After(connPatience())
+	if !own && !q.wasSent() && q.sent != nil {
+		stuck = time.After(q.startedAt + connPatience() - c.clock.Elapsed())
 	}
 	select {
 	case <-q.sent:

@@ -97,3 +97,11 @@ func wrappedDialect(v reflect.Value, depth int) (_ sqltext.Dialect, isMock bool)
 	}
 	return sqltext.Unknown, false
 }
+
+// Untraced returns the connection inside one of otelsql's, so that a question of our own makes no span.
+func Untraced(c driver.Conn) driver.Conn {
+	if traced, ok := c.(interface{ Raw() driver.Conn }); ok && strings.HasPrefix(TypeName(c), "github.com/XSAM/otelsql.") {
+		return traced.Raw()
+	}
+	return c
+}

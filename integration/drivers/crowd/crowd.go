@@ -47,7 +47,8 @@ func RunOn(t testing.TB, db *sql.DB, c *sqlcollapse.Connector, n int, call func(
 	}
 	rig.Await(t, "all the calls have arrived", true, func() bool {
 		s := c.Stats()
-		alone := s.Pool.WaitCount - queuedBefore - int64(s.InFlight) // each flight is in the pool's queue too
+		// Each flight is in the pool's queue too, unless it waits for another's question to the catalog.
+		alone := max(s.Pool.WaitCount-queuedBefore-int64(s.InFlight), 0)
 		return int64(s.Waiters)+alone+returned.Load() >= int64(n)
 	})
 }
