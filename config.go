@@ -201,27 +201,29 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		return engine.Config{}, fmt.Errorf("sqlcollapse: Config.ReadOnlyFuncs: %w", err)
 	}
 	catalog, isMock := catalogAnalyzer(d, cfg, analyzer)
-	lanes := 1
+	maxRunning := 1
 	if cfg.Pool.MaxOpen == 0 {
-		// A queued call then takes up one of SetMaxOpenConns, and one lane would be slower than the bare driver.
-		lanes = 2
+		// A queued call then takes up one of SetMaxOpenConns, and one execution at a time would be slower than the bare driver.
+		maxRunning = 2
 	}
 	return engine.Config{
-		Analyzer:      analyzer,
-		Catalog:       catalog,
-		Mock:          isMock,
-		Match:         cfg.Match,
-		Defaults:      freshnessOf(cfg.Defaults),
-		Scope:         cfg.Scope,
-		RequireScope:  cfg.RequireScope,
-		IgnoreValue:   cfg.IgnoreValue,
-		Dialect:       sqltext.Dialect(cfg.Dialect),
-		ShareInTx:     cfg.ShareInTx,
-		MaxOverflow:   cfg.MaxOverflow,
-		MaxCacheBytes: cfg.MaxCacheBytes,
-		Logger:        cfg.Logger,
+		Analyzer:         analyzer,
+		Catalog:          catalog,
+		Mock:             isMock,
+		Match:            cfg.Match,
+		Defaults:         freshnessOf(cfg.Defaults),
+		Scope:            cfg.Scope,
+		RequireScope:     cfg.RequireScope,
+		IgnoreValue:      cfg.IgnoreValue,
+		Dialect:          sqltext.Dialect(cfg.Dialect),
+		ShareInTx:        cfg.ShareInTx,
+		MaxResultBytes:   cfg.MaxResultBytes,
+		MaxBufferedBytes: cfg.MaxBufferedBytes,
+		MaxOverflow:      cfg.MaxOverflow,
+		MaxCacheBytes:    cfg.MaxCacheBytes,
+		Logger:           cfg.Logger,
 		Flights: flight.Config{
-			Lanes:        lanes,
+			MaxRunning:   maxRunning,
 			Timeout:      cfg.Timeout,
 			MaxFlightAge: cfg.MaxFlightAge,
 			MaxWait:      cfg.MaxWait,

@@ -34,6 +34,7 @@ type conn struct {
 	callerCtx context.Context // that database/sql took the conn with, if that is known
 	lease     *lease          // nil until the first, since most waiting callers never need one
 	tx        *tx
+	query     query // that is running
 
 	broken                bool
 	releaseAfterStatement bool // see mustReleaseAfterStatement
@@ -181,7 +182,7 @@ func (cn *conn) Ping(ctx context.Context) error {
 }
 
 func (cn *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	return cn.query(ctx, statement{text: cn.connector.engine.Lookup(sql), args: args})
+	return cn.newQuery(cn.connector.engine.Lookup(sql), nil, args).run(ctx)
 }
 
 func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {

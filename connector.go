@@ -12,6 +12,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/frontend"
 	"github.com/sqlcollapse/sqlcollapse/internal/session"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
@@ -24,6 +25,7 @@ var (
 // A Connector holds the flights, cached results and real connections of one sql.DB. It is safe for concurrent
 // use.
 type Connector struct {
+	handle
 	engine  *engine.Engine[driver.Rows]
 	backend *backend
 	pool    connpool.Pool
@@ -47,40 +49,47 @@ func NewConnector(inner driver.Connector, cfg Config) (*Connector, error) {
 	}
 	w := &wrapper{inner: inner.Driver(), cfg: cfg}
 	w.cfg.Fleet = nil // it is for inner's database, not for any DSN that the driver is given later
-	return newConnector(inner, w, cfg, database{connector: inner})
+	return newConnector(inner, w, cfg, inner)
 }
 
-func newConnector(inner driver.Connector, w *wrapper, cfg Config, db database) (*Connector, error) {
-	engineConfig, err := cfg.prepare(w.inner)
+// newConnector takes a value that is equal for two Connectors only if they reach the same database.
+func newConnector(inner driver.Connector, w *wrapper, cfg Config, database any) (*Connector, error) {
+	c := &Connector{driver: w}
+	c.inner, _ = inner.(io.Closer)
+	err := c.open(cfg, w.inner, frontend.FrontEnd{
+		Database: database,
+		NewEngine: func(engineConfig engine.Config) (frontend.Engine, *engine.Warnings) {
+			c.start(inner, cfg.Pool, engineConfig)
+			return c.engine, &c.engine.Warnings
+		},
+		Usage: func() (int64, sql.DBStats) { return c.budget.Used(), c.pool.Stats() },
+	})
 	if err != nil {
 		return nil, err
 	}
-	c := &Connector{driver: w, dialect: cfg.Dialect}
-	c.inner, _ = inner.(io.Closer)
-	c.budget.Max = cfg.MaxBufferedBytes
-	c.budget.SetPoolSize(cfg.Pool.MaxOpen)
+	return c, nil
+}
 
-	b := &backend{connector: c, maxResultBytes: cfg.MaxResultBytes}
-	c.engine = engine.New[driver.Rows](engineConfig, b)
+// start makes the engine and the pool.
+func (c *Connector) start(inner driver.Connector, limits Pool, cfg engine.Config) {
+	c.dialect = Dialect(cfg.Dialect)
+	c.budget.Max = cfg.MaxBufferedBytes
+	c.budget.SetPoolSize(limits.MaxOpen)
+	c.backend = &backend{connector: c, maxResultBytes: cfg.MaxResultBytes}
+	c.engine = engine.New[driver.Rows](cfg, c.backend)
 	c.pool = connpool.New(inner, connpool.Config{
-		MaxOpen:        cfg.Pool.MaxOpen,
-		MaxIdle:        cfg.Pool.MaxIdle,
-		MaxLifetime:    cfg.Pool.MaxLifetime,
-		MaxIdleTime:    cfg.Pool.MaxIdleTime,
+		MaxOpen:        limits.MaxOpen,
+		MaxIdle:        limits.MaxIdle,
+		MaxLifetime:    limits.MaxLifetime,
+		MaxIdleTime:    limits.MaxIdleTime,
 		NoIdle:         driverutil.DrawsOnPool(inner),
-		Remote:         cfg.Dialect == DialectPostgres || cfg.Dialect == DialectMySQL,
+		Remote:         c.dialect == DialectPostgres || c.dialect == DialectMySQL,
 		Keys:           c.engine.Keys,
-		NewSession:     session.New(engineConfig.Dialect),
+		NewSession:     session.New(cfg.Dialect),
 		SessionChanged: c.engine.SessionChanged,
 		RolledBack:     c.engine.RolledBack,
 	})
-	b.Pool, c.backend = c.pool, b
-	c.SetMode(cfg.Mode)
-	c.Subscribe(cfg.OnQuery)
-	if cfg.Fleet != nil {
-		c.engine.JoinFleet(enrol(cfg.Fleet, db, &c.engine.Warnings))
-	}
-	return c, nil
+	c.backend.Pool = c.pool
 }
 
 // Connect returns a virtual connection, which costs no I/O. It is for database/sql.
@@ -114,20 +123,6 @@ func closeIfSet(c io.Closer) error {
 		return nil
 	}
 	return c.Close()
-}
-
-// Mode returns the mode in force.
-func (c *Connector) Mode() Mode { return Mode(c.engine.Mode()) }
-
-// SetMode changes the mode for the calls that begin from now on. A value that is not a Mode means ModeOff.
-func (c *Connector) SetMode(m Mode) { c.engine.SetMode(m.orOff(&c.engine.Warnings)) }
-
-func (m Mode) orOff(warnings *engine.Warnings) engine.Mode {
-	if !m.valid() {
-		warnings.Warn("SetMode got no mode, so nothing is shared", "mode", m)
-		m = ModeOff
-	}
-	return engine.Mode(m)
 }
 
 // watch lets c see the limit of db, which must not have been used yet.

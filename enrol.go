@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
@@ -13,14 +14,9 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/weakid"
 )
 
-// A database is all that is known of which database a Connector reaches: its DSN, or else its inner connector.
-type database struct {
-	dsn       [sha256.Size]byte // hashed together with the driver's type
-	connector any               // or the pool of pgxcollapse
-}
-
-func databaseAt(d driver.Driver, dsn string) database {
-	return database{dsn: sha256.Sum256([]byte(driverutil.TypeName(d) + "\x00" + dsn))}
+// databaseAt returns a value that stands for the database at dsn, and holds no password.
+func databaseAt(d driver.Driver, dsn string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(driverutil.TypeName(d) + "\x00" + dsn))
 }
 
 // An enrolment ties a Fleet to the one database that it stands for. Two databases in one fleet would answer each
@@ -35,7 +31,7 @@ type enrolment struct {
 var enrolments sync.Map
 
 // enrolmentOf records that f is used for db.
-func enrolmentOf(f Fleet, db database) *enrolment {
+func enrolmentOf(f Fleet, db any) *enrolment {
 	fleetID, ok := weakid.Of(f)
 	if !ok {
 		return new(enrolment) // a Fleet that cannot be compared cannot be recognised again
@@ -53,16 +49,18 @@ func enrolmentOf(f Fleet, db database) *enrolment {
 
 // A member is one Connector's use of a Fleet.
 type member struct {
-	fleet     Fleet
-	enrolment *enrolment
-	detach    func()
-	listener  FleetListener // nil unless fleet is a ForgettingFleet
-	divided   func() bool   // nil unless listener has that method
-	warnings  *engine.Warnings
+	fleet        Fleet
+	enrolment    *enrolment
+	detach       func()
+	listener     FleetListener // nil unless fleet is a ForgettingFleet
+	divided      func() bool   // nil unless listener has that method
+	maxFlightAge time.Duration
+	warnings     *engine.Warnings
 }
 
-func enrol(f Fleet, db database, warnings *engine.Warnings) *member {
-	m := &member{fleet: f, enrolment: enrolmentOf(f, db), warnings: warnings}
+func enrol(cfg *Config, db any, warnings *engine.Warnings) *member {
+	f := cfg.Fleet
+	m := &member{fleet: f, enrolment: enrolmentOf(f, db), maxFlightAge: cfg.MaxFlightAge, warnings: warnings}
 	if !m.Usable() {
 		warnings.Warn("Config.Fleet was given to two databases, so neither uses it",
 			"fix", "give each database a Fleet of its own, with its own namespace")
@@ -73,9 +71,26 @@ func enrol(f Fleet, db database, warnings *engine.Warnings) *member {
 
 func (m *member) Usable() bool { return !m.enrolment.hasTwoDatabases.Load() }
 
-func (m *member) Join(ctx context.Context, call engine.FleetCall) (engine.FleetAnswer, error) {
-	a, err := m.fleet.Join(ctx, FleetCall(call))
-	return engine.FleetAnswer{Result: a.Result, Sent: a.Sent, Arrived: a.Arrived, Kept: a.Kept, Lease: a.Lease}, err
+func (m *member) Join(ctx context.Context, q *engine.FleetQuery) (*engine.RemoteResult, engine.FleetLease, error) {
+	a, err := m.fleet.Join(ctx, FleetCall{
+		Key:          q.Key,
+		Names:        q.Names,
+		Tags:         q.Tags,
+		After:        q.Clock.Time(max(q.NotBefore, q.ForgottenAt)),
+		Forgotten:    q.Clock.Time(q.ForgottenAt),
+		MaxAge:       q.MaxAge,
+		MaxFlightAge: m.maxFlightAge,
+		Patience:     q.Patience,
+	})
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case a.Lease != nil:
+		return nil, a.Lease, nil
+	case a.Result != nil:
+		return &engine.RemoteResult{Data: a.Result, SentAt: q.Clock.Instant(a.Sent), Arrived: a.Arrived, Cached: a.Kept}, nil, nil
+	}
+	return nil, nil, nil
 }
 
 func (m *member) Listen(forget func([]cache.Name)) {

@@ -1,7 +1,7 @@
 package sqlcollapse
 
 import (
-	"context"
+	"database/sql"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
@@ -90,11 +90,82 @@ const (
 	ReasonMaxWait     Reason = engine.ReasonMaxWait     // MaxWait
 )
 
-// Subscribe adds a function that is called like [Config].OnQuery, for the queries that begin before cancel
-// is called.
-func (c *Connector) Subscribe(onQuery func(context.Context, Event)) (cancel func()) {
-	if onQuery == nil {
-		return func() {}
+func eventOf(r *engine.Report) Event {
+	return Event{
+		Outcome:      r.Outcome,
+		Reason:       r.Reason,
+		Detail:       r.Detail,
+		Statement:    r.Text.Redacted(),
+		Name:         r.Text.Name,
+		InTx:         r.InTx,
+		KeptApartBy:  r.KeptApartBy,
+		Duration:     r.Duration,
+		Err:          r.Err,
+		Execution:    r.Execution,
+		Waiters:      r.Waiters,
+		Shareable:    r.Shareable,
+		Diverged:     r.Diverged,
+		Inconclusive: r.Inconclusive,
+		Repeated:     r.Repeated,
+		Unchanged:    r.Unchanged,
+		Quickest:     r.Quickest,
+		Remote:       r.Remote,
+		FleetDown:    r.FleetDown,
 	}
-	return c.engine.Subscribe(func(ctx context.Context, e engine.Event) { onQuery(ctx, Event(e)) })
 }
+
+// Stats describes a Connector's work since it was made. It may gain fields.
+type Stats struct {
+	Executions int64 // flights sent to the database, background refreshes included
+	Shared     int64 // calls answered by a flight that another call started
+	Cached     int64 // calls answered by a cached result, a stale one included
+	Stale      int64 // of Cached, those beyond their MaxAge
+	Bypassed   int64 // marked calls that ran alone
+	Refused    int64 // calls that got ErrOverloaded
+	Canceled   int64 // calls whose context ended while they waited
+	Failed     int64 // flights that ended in an error other than ErrTimeout
+	TimedOut   int64 // flights that outlasted Config.Timeout
+	Shareable  int64 // in ModeObserve: calls that found an identical one in flight, and that the Config lets share
+
+	// Diverged counts the executions that show a statement's rows to go by who asks, as when its scope lacks a
+	// part: identical calls keep getting different rows, and earlier rows keep coming back within moments, with no
+	// write through this Connector between. Rows are compared in ModeObserve. In the modes that share they are
+	// compared while there is a listener, such as Config.OnQuery, debugpage or otelcollapse.
+	Diverged int64
+
+	// Inconclusive counts the other calls in ModeObserve whose rows differed from those of an identical call
+	// that overlapped. A write by any process can be why.
+	Inconclusive int64
+
+	FleetResults int64 // flights answered by another process
+	FleetErrors  int64 // flights that went on without the fleet, which failed
+
+	BypassedBy map[Reason]int64 // Bypassed by reason; one that has not occurred is left out
+
+	InFlight      int           // flights running or queued now
+	Waiters       int           // calls waiting for a flight now, its starter included
+	OldestFlight  time.Duration // the age of the oldest of those flights
+	BufferedBytes int64         // results being read now, as Config.MaxBufferedBytes counts them
+	CacheBytes    int64         // cached results, as Config.MaxCacheBytes counts them
+
+	Pool sql.DBStats // the real connections; sql.DB.Stats counts virtual ones
+}
+
+var (
+	// ErrOverloaded is the error of a call that could not wait for a flight, because of [Config].MaxWaiters
+	// or MaxWait, and that MaxOverflow did not let run alone.
+	ErrOverloaded = engine.ErrOverloaded
+
+	// ErrTimeout is the error of the waiters of a flight that outlasted [Config].Timeout. It also matches
+	// [context.DeadlineExceeded].
+	ErrTimeout = engine.ErrTimeout
+)
+
+// A PanicError is what each waiter gets if the driver panics, or ends its goroutine, during a flight.
+type PanicError struct {
+	Value any // what was given to panic; nil after runtime.Goexit
+	Stack []byte
+}
+
+// Error leaves both fields out, since they may quote data.
+func (*PanicError) Error() string { return "sqlcollapse: the driver panicked during a shared query" }

@@ -3,6 +3,7 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
@@ -217,3 +218,17 @@ func (c *Connector) ask(ctx context.Context, x engine.Execution, caller connpool
 	}
 	return table, err
 }
+
+// A retriedError is the driver.ErrBadConn of a flight that has had all its tries. It does not match that error, or
+// database/sql would try again for each waiter. So it has no Unwrap.
+type retriedError struct{ err error }
+
+func (e retriedError) Error() string { return e.err.Error() }
+
+func (e retriedError) Is(target error) bool {
+	return target != driver.ErrBadConn && errors.Is(e.err, target)
+}
+
+func (e retriedError) As(target any) bool { return errors.As(e.err, target) }
+
+func badConn(err error) bool { return err != nil && errors.Is(err, driver.ErrBadConn) }

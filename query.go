@@ -3,7 +3,6 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
-	"sync"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
@@ -18,50 +17,68 @@ type query struct {
 	statement
 }
 
-// query hands a marked query to the engine, and sends any other itself.
-func (cn *conn) query(ctx context.Context, s statement) (driver.Rows, error) {
-	c, t := cn.connector, cn.tx
-	c.warnOfOuterLimit()
-	q := query{cn, s}
-	if t != nil && t.isSetup(&s) {
+// newQuery returns the conn's one query, which is in use only until its run returns.
+func (cn *conn) newQuery(text *sqltext.Text, p *prepared, args engine.Args) *query {
+	cn.query = query{cn, statement{text, p, args}}
+	return &cn.query
+}
+
+// run hands a marked query to the engine, and sends any other itself. Its frame is on the stack of every waiting
+// caller, so it leaves what it can to other functions.
+func (q *query) run(ctx context.Context) (driver.Rows, error) {
+	cn := q.conn
+	defer q.clear()
+	cn.connector.warnOfOuterLimit()
+	if cn.tx != nil && cn.tx.isSetup(&q.statement) {
 		return q.querySetup(ctx)
 	}
-	mark, marked := c.engine.MarkOf(ctx, s.text)
-	if !marked {
-		if t != nil {
-			t.BeforeStatement(s.text)
-		}
-		rows, _, err := q.Execute(ctx, engine.Execution{})
-		return rows, err
+	var req engine.Request[driver.Rows]
+	if !q.fillRequest(ctx, &req) {
+		return q.runUnmarked(ctx)
 	}
-	onHeap := queries.Get().(*query)
-	*onHeap = q
-	req := engine.Request[driver.Rows]{
-		Text: s.text, Args: s.args, Mark: mark, Query: onHeap, Checkout: cn.otherContext(ctx), Binary: q.binary(),
-	}
-	var stop context.CancelFunc
-	if t != nil {
-		req.Tx = &t.Tx
-		ctx, stop = t.endWithTx(ctx)
+	var rows driver.Rows
+	var err error
+	if cn.tx == nil {
+		rows, err = cn.connector.engine.Do(ctx, &req)
 	} else {
-		req.Pinned = cn.lease.held() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn
+		rows, err = cn.tx.read(ctx, &req)
 	}
-	rows, err := c.engine.Do(ctx, req)
 	if err != nil {
 		cn.virtual.CallerLeft()
 	}
-	if stop != nil && err != nil {
-		stop()
-	} else if stop != nil {
-		rows = driverutil.AfterClose(rows, func(error) { stop() })
-	}
-	*onHeap = query{}
-	queries.Put(onHeap)
 	return rows, err
 }
 
-// queries spares a marked call an allocation. The engine uses a Query only until Do returns.
-var queries = sync.Pool{New: func() any { return new(query) }}
+// clear keeps an idle conn from holding on to its last caller's arguments.
+func (q *query) clear() { q.statement = statement{} }
+
+// fillRequest reports false if the query is not marked.
+func (q *query) fillRequest(ctx context.Context, req *engine.Request[driver.Rows]) bool {
+	cn, c := q.conn, q.conn.connector
+	mark, marked := c.engine.MarkOf(ctx, q.text)
+	if !marked {
+		return false
+	}
+	req.Text = q.text
+	req.Args = q.args
+	req.Mark = mark
+	req.Query = q
+	req.Tx = cn.engineTx()
+	req.SessionContext = cn.otherContext(ctx)
+	req.Binary = q.binary()
+	if cn.tx == nil {
+		req.OnOwnConn = cn.lease.held() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn
+	}
+	return true
+}
+
+func (q *query) runUnmarked(ctx context.Context) (driver.Rows, error) {
+	if t := q.conn.tx; t != nil {
+		t.BeforeStatement(q.text)
+	}
+	rows, _, err := q.Execute(ctx, engine.Execution{})
+	return rows, err
+}
 
 // readsLeaveTraces reports whether the next statement on a sql.Conn can ask about the last read, as MySQL's SHOW
 // WARNINGS and FOUND_ROWS do. That read must then have run on the same connection.

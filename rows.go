@@ -8,6 +8,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
 )
 
@@ -20,8 +21,8 @@ type backend struct {
 	maxResultBytes int64
 }
 
-func (*backend) Digesting(rows driver.Rows, done func(engine.Digest, bool)) driver.Rows {
-	return sqlrows.Hashing(rows, func(d sqlrows.Digest, ok bool) { done(engine.Digest(d), ok) })
+func (*backend) Digesting(rows driver.Rows, done func(observe.Digest, bool)) driver.Rows {
+	return sqlrows.Hashing(rows, func(d sqlrows.Digest, ok bool) { done(observe.Digest(d), ok) })
 }
 
 func (*backend) Discard(rows driver.Rows) {

@@ -125,7 +125,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return s.conn.query(ctx, statement{s.text, &s.prepared, args})
+	return s.conn.newQuery(s.text, &s.prepared, args).run(ctx)
 }
 
 // A realStmt is a driver's statement that a stmt has to itself for the rest of a lease, as it would on the bare

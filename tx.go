@@ -177,19 +177,26 @@ func (t *tx) reading(rows driver.Rows, done func()) driver.Rows {
 	})
 }
 
-// endWithTx returns a context for a marked read that also ends with the transaction's, and what to call once the
-// read is over, or nil. On the bare driver it is BeginTx that waits for a connection, under that context.
-func (t *tx) endWithTx(ctx context.Context) (context.Context, context.CancelFunc) {
+// read hands a marked read to the engine, under a context that also ends with the transaction's. On the bare driver it
+// is BeginTx that waits for a connection, under that context.
+func (t *tx) read(ctx context.Context, req *engine.Request[driver.Rows]) (driver.Rows, error) {
+	e := t.conn.connector.engine
 	if done := t.Context().Done(); !t.HeldBack() || done == nil || done == ctx.Done() {
-		return ctx, nil
+		return e.Do(ctx, req)
 	}
 	both := &inTxContext{tx: t.Context()}
 	both.Context, both.cancel = context.WithCancel(ctx)
 	unlink := context.AfterFunc(t.Context(), both.cancel)
-	return both, func() {
+	stop := func(error) {
 		unlink()
 		both.cancel()
 	}
+	rows, err := e.Do(both, req)
+	if err != nil {
+		stop(err)
+		return nil, err
+	}
+	return driverutil.AfterClose(rows, stop), nil
 }
 
 type inTxContext struct {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
-	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 )
 
 // A statement is one row of the page. Its field names are those of the JSON.
@@ -42,7 +42,7 @@ type statement struct {
 }
 
 // ages are those of [sqlcollapse.Event].Repeated.
-var ages = engine.RepeatAges
+var ages = observe.RepeatAges
 
 // repeats counts the calls that a cache would have answered. With no MaxAge, it is an in-flight query that would.
 type repeats struct {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
 
@@ -75,7 +76,7 @@ func (b backend) Decode(ctx context.Context, data []byte) (engine.Result[pgx.Row
 
 var digestSeeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
-func (backend) Digesting(rows pgx.Rows, done func(engine.Digest, bool)) pgx.Rows {
+func (backend) Digesting(rows pgx.Rows, done func(observe.Digest, bool)) pgx.Rows {
 	d := &digesting{Rows: rows}
 	return &liveRows{Rows: d, end: func(err error) { done(d.digest, err == nil) }}
 }
@@ -83,7 +84,7 @@ func (backend) Digesting(rows pgx.Rows, done func(engine.Digest, bool)) pgx.Rows
 // digesting sums up the rows that are read.
 type digesting struct {
 	pgx.Rows
-	digest engine.Digest
+	digest observe.Digest
 	row    []byte
 }
 

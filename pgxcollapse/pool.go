@@ -24,7 +24,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
-	"github.com/sqlcollapse/sqlcollapse/internal/link"
+	"github.com/sqlcollapse/sqlcollapse/internal/frontend"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/pipeline"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
@@ -33,6 +33,7 @@ import (
 // concurrent use.
 type Pool struct {
 	inner    *pgxpool.Pool
+	handle   frontend.Handle[sqlcollapse.Mode, sqlcollapse.Event, sqlcollapse.Stats]
 	engine   *engine.Engine[pgx.Rows]
 	limits   replay.Limits
 	execMode pgx.QueryExecMode
@@ -59,28 +60,32 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 		return nil, errors.New("pgxcollapse: Config.Dialect is not PostgreSQL")
 	}
 	inner := pool.Config()
-	cfg.Dialect, cfg.Pool.MaxOpen = sqlcollapse.DialectPostgres, int(inner.MaxConns)
-	engineConfig, err := link.Prepare(&cfg)
-	if err != nil {
-		return nil, err
-	}
-	engineConfig.Parties = true
-	engineConfig.Mock = inner.ConnConfig.Host == engine.MockHost
+	cfg.Dialect = sqlcollapse.DialectPostgres
+	cfg.Pool.MaxOpen = int(inner.MaxConns)
 
 	p := &Pool{inner: pool, execMode: pipeline.ModeOf(inner)}
 	p.queues = pipeline.NewQueues(p.free)
 	if cfg.ShareInTx {
 		p.gate = &gate{room: inner.MaxConns}
 	}
-	p.limits.MaxBytes, p.limits.Budget.Max = cfg.MaxResultBytes, cfg.MaxBufferedBytes
-	p.limits.Budget.SetPoolSize(cfg.Pool.MaxOpen)
-	p.engine = engine.New[pgx.Rows](engineConfig, backend{p})
-	p.SetMode(cfg.Mode)
-	p.Subscribe(cfg.OnQuery)
-	if cfg.Fleet != nil {
-		p.engine.JoinFleet(link.Enrol(cfg.Fleet, pool, &p.engine.Warnings))
+	opener := sqlcollapse.Wrap(nil, cfg).(frontend.Opener[sqlcollapse.Mode, sqlcollapse.Event, sqlcollapse.Stats])
+	var err error
+	p.handle, err = opener.OpenHandle(frontend.FrontEnd{Database: pool, NewEngine: p.newEngine, Usage: p.usage})
+	if err != nil {
+		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Pool) newEngine(cfg engine.Config) (frontend.Engine, *engine.Warnings) {
+	inner := p.inner.Config()
+	cfg.Pipelines = true
+	cfg.Mock = inner.ConnConfig.Host == engine.MockHost
+	p.limits.MaxBytes = cfg.MaxResultBytes
+	p.limits.Budget.Max = cfg.MaxBufferedBytes
+	p.limits.Budget.SetPoolSize(int(inner.MaxConns))
+	p.engine = engine.New[pgx.Rows](cfg, backend{p})
+	return p.engine, &p.engine.Warnings
 }
 
 // Query is pgxpool's. The rows of a marked read may be a replay, whose Conn is nil.
@@ -152,9 +157,11 @@ func (p *Pool) Close() {
 }
 
 // Stats is [sqlcollapse.Connector.Stats]. Its Pool field describes the pgxpool.
-func (p *Pool) Stats() sqlcollapse.Stats {
+func (p *Pool) Stats() sqlcollapse.Stats { return p.handle.Stats() }
+
+func (p *Pool) usage() (bufferedBytes int64, pool sql.DBStats) {
 	s := p.inner.Stat()
-	return link.Stats(p.engine.Stats(), p.limits.Budget.Used(), sql.DBStats{
+	return p.limits.Budget.Used(), sql.DBStats{
 		MaxOpenConnections: int(s.MaxConns()),
 		OpenConnections:    int(s.TotalConns()),
 		InUse:              int(s.AcquiredConns()),
@@ -163,35 +170,32 @@ func (p *Pool) Stats() sqlcollapse.Stats {
 		WaitDuration:       time.Duration(p.waits.nanos.Load()),
 		MaxIdleTimeClosed:  s.MaxIdleDestroyCount(),
 		MaxLifetimeClosed:  s.MaxLifetimeDestroyCount(),
-	}).(sqlcollapse.Stats)
+	}
 }
 
 // Mode is [sqlcollapse.Connector.Mode].
-func (p *Pool) Mode() sqlcollapse.Mode { return sqlcollapse.Mode(p.engine.Mode()) }
+func (p *Pool) Mode() sqlcollapse.Mode { return p.handle.Mode() }
 
 // SetMode is [sqlcollapse.Connector.SetMode].
-func (p *Pool) SetMode(m sqlcollapse.Mode) { p.engine.SetMode(link.Mode(int(m), &p.engine.Warnings)) }
+func (p *Pool) SetMode(m sqlcollapse.Mode) { p.handle.SetMode(m) }
 
 // Subscribe is [sqlcollapse.Connector.Subscribe].
 func (p *Pool) Subscribe(onQuery func(context.Context, sqlcollapse.Event)) (cancel func()) {
-	if onQuery == nil {
-		return func() {}
-	}
-	return p.engine.Subscribe(func(ctx context.Context, e engine.Event) { onQuery(ctx, sqlcollapse.Event(e)) })
+	return p.handle.Subscribe(onQuery)
 }
 
 // Forget is [sqlcollapse.Connector.Forget].
 func (p *Pool) Forget(ctx context.Context, query string, args ...any) {
-	p.engine.Forget(ctx, query, numbered(nil, args))
+	p.handle.Forget(ctx, query, args...)
 }
 
 // ForgetScope is [sqlcollapse.Connector.ForgetScope].
-func (p *Pool) ForgetScope(ctx context.Context) { p.engine.ForgetScope(ctx) }
+func (p *Pool) ForgetScope(ctx context.Context) { p.handle.ForgetScope(ctx) }
 
 // ForgetAll is [sqlcollapse.Connector.ForgetAll].
-func (p *Pool) ForgetAll() { p.engine.ForgetAll() }
+func (p *Pool) ForgetAll() { p.handle.ForgetAll() }
 
 // ForgetTags is [sqlcollapse.Connector.ForgetTags].
 func (p *Pool) ForgetTags(ctx context.Context, tags ...string) error {
-	return p.engine.ForgetTags(ctx, tags)
+	return p.handle.ForgetTags(ctx, tags...)
 }

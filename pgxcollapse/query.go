@@ -49,17 +49,17 @@ func (q *query) run(ctx context.Context) (pgx.Rows, error) {
 		return rows, err
 	}
 	req := engine.Request[pgx.Rows]{
-		Text:   q.text,
-		Args:   numbered(q.firstArgs[:0], q.args),
-		Mark:   mark,
-		Query:  q,
-		Pinned: q.rewritten(),
+		Text:      q.text,
+		Args:      numbered(q.firstArgs[:0], q.args),
+		Mark:      mark,
+		Query:     q,
+		OnOwnConn: q.rewritten(),
 	}
 	if q.tx != nil {
 		req.Tx = &q.tx.Tx
-		req.Checkout = q.appTx.otherContext(ctx)
+		req.SessionContext = q.appTx.otherContext(ctx)
 	}
-	return q.pool.engine.Do(ctx, req)
+	return q.pool.engine.Do(ctx, &req)
 }
 
 // Connect implements [engine.Sender].

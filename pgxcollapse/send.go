@@ -54,7 +54,7 @@ func (q *query) sendShared(ctx context.Context, x *engine.Execution) (rows pgx.R
 // joinQueue waits for a connection together with other reads of the same statement, if q may.
 func (q *query) joinQueue(ctx context.Context, x *engine.Execution) (pipeline.Outcome, error) {
 	altered := q.pool.sessions.altered.Load() > 0 // giving a pipeline up would close the altered session
-	if x.Party == nil || x.NoWait || altered || !q.canPipeline() {
+	if x.Group == nil || x.NoWait || altered || !q.canPipeline() {
 		return pipeline.Outcome{}, nil
 	}
 	r := q.read(x)
@@ -259,7 +259,7 @@ func (q *query) read(x *engine.Execution) pipeline.Read {
 	r := pipeline.Read{
 		Statement: pipeline.Statement{SQL: q.text.Kept().SQL, Args: q.args},
 		Progress:  x.Progress,
-		Group:     x.Party,
+		Group:     x.Group,
 	}
 	if q.tx == nil {
 		return r

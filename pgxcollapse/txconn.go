@@ -1,10 +1,13 @@
 package pgxcollapse
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
@@ -56,13 +59,20 @@ func (t *txConn) Begin(ctx context.Context, x engine.Execution) (took time.Durat
 func (t *txConn) sendBegin(ctx context.Context) (took time.Duration, lost bool, err error) {
 	defer func() {
 		if t.begun == nil { // it has failed, or a tracer has panicked
-			lost = t.conn.Raw.IsClosed()
+			lost = t.conn.Raw.IsClosed() && !refused(err)
 			t.GiveUpConn()
 		}
 	}()
 	start := time.Now()
 	t.begun, err = t.conn.BeginTx(ctx, t.opts)
 	return time.Since(start), false, err
+}
+
+// refused reports whether a live server has refused a statement. Older versions of pgx close the connection after any
+// error of BEGIN.
+func refused(err error) bool {
+	var refusal *pgconn.PgError
+	return errors.As(err, &refusal) && cmp.Or(refusal.SeverityUnlocalized, refusal.Severity) == "ERROR"
 }
 
 // sessionContext returns the context for the pool's hooks, unless a flight has given one. As on pgxpool, they get the

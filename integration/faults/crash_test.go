@@ -133,15 +133,30 @@ func TestBackendLost(t *testing.T) {
 			}
 			open()
 
-			r := allAlike(t, crowd.Wait())
-			t.Logf("%d rows, then: %v", r.rows, r.err)
-			switch {
-			case r.err == nil && driver == "postgres" && tt.stopAt == 1:
-				wantWhole(t, r) // lib/pq answered driver.ErrBadConn, and the flight tried again
-			case r.err == nil || errors.Is(r.err, errOrder):
-				t.Error("want the connection's error")
-			case r.rows >= tt.stopAt || tt.stopAt > 1 && r.rows == 0:
-				t.Errorf("want the rows that came before row %d", tt.stopAt)
+			// As on the bare driver, a connection that dies fails one call. The others start again.
+			failed, mostRows := 0, 0
+			for _, r := range crowd.Wait() {
+				switch {
+				case r.err == nil:
+					wantWhole(t, r)
+				case errors.Is(r.err, errOrder):
+					t.Error(r.err)
+				default:
+					failed++
+					mostRows = max(mostRows, r.rows)
+				}
+			}
+			wantFailed := 1
+			if tt.restart {
+				wantFailed = readers()
+			} else if driver == "postgres" && tt.stopAt == 1 {
+				wantFailed = 0 // lib/pq answered driver.ErrBadConn, and the flight tried again
+			}
+			if failed != wantFailed {
+				t.Errorf("%d callers failed, want %d", failed, wantFailed)
+			}
+			if mostRows >= tt.stopAt || tt.stopAt > 1 && mostRows == 0 {
+				t.Errorf("a caller that failed got %d rows, want those that came before row %d", mostRows, tt.stopAt)
 			}
 			wantService(t, db, c, spoilt)
 		}

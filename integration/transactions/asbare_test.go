@@ -119,7 +119,7 @@ func TestTransactionsDeadlineEndsItsWait(t *testing.T) {
 }
 
 func (s *site) lockOut() {
-	s.pg.Exec("ALTER ROLE " + s.role + " NOLOGIN")
+	s.pg.Exec("ALTER ROLE " + s.role + " CONNECTION LIMIT 0")
 	s.pg.Exec("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = '" + s.role + "'")
 }
 

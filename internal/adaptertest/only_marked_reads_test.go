@@ -47,7 +47,7 @@ func TestWhatIsSharedAndWhatIsWarnedOf(t *testing.T) {
 		"off":                {cfg: all, ctx: allowed, query: "/* sqlcollapse off */" + slowRead},
 		"unknown word":       {ctx: allowed, query: "/* sqlcollapse secret */" + slowRead, warning: "unknown word, number 2"},
 		"duration, no unit":  {ctx: allowed, query: "/* sqlcollapse max-age=60 */" + slowRead, warning: "max-age needs one duration"},
-		"list of tags":       {ctx: allowed, query: "/* sqlcollapse tag=a,b */" + slowRead, warning: "tag=a,b"},
+		"list of tags":       {ctx: allowed, query: "/* sqlcollapse tag=a,b */" + slowRead, warning: "malformed tag= in word number 2"},
 		"misspelt name":      {ctx: unmarked, query: "/* sqlcolapse max-age=1m */" + slowRead, warning: "begin with sqlcollapse"},
 		"another's comment":  {ctx: allowed, query: "/* tag=checkout max-age=60 */" + slowRead, shared: true},
 		"negative duration":  {ctx: sqlcollapse.Allow(unmarked, sqlcollapse.MaxAge(-1)), query: slowRead, warning: "MaxAge"},

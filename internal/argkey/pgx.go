@@ -22,7 +22,10 @@ func namedArgs(v any) (entries map[string]any, ok bool) {
 }
 
 // IsOption reports whether pgx takes v as a setting and not as a parameter.
-func IsOption(v any) bool { return pgxName(v) == "QueryExecMode" || choosesFormats(v) }
+func IsOption(v any) bool {
+	t := reflect.TypeOf(v)
+	return t != nil && t.NumMethod() > 0 && rewritesQuery(t) || pgxName(v) == "QueryExecMode" || choosesFormats(v)
+}
 
 // choosesFormats reports whether v tells pgx in which wire format to ask for each
 // column. A replay knows only the formats that pgx's driver chooses by itself.

@@ -168,8 +168,8 @@ func (f Findings) Listed() bool {
 	return true
 }
 
-// Matter reports whether a call's key would have been another, had the keys been known.
-func (f Findings) Matter() bool {
+// ChangesKey reports whether a call's key would have been another, had the keys been known.
+func (f Findings) ChangesKey() bool {
 	for _, r := range f {
 		if len(r.value) > 0 || r.treatment == opaque {
 			return true

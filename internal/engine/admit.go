@@ -11,7 +11,7 @@ import (
 // and freshness, and if not the reason in its event. An error is the server's, which had to be asked.
 func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	mark := &c.Mark
-	if c.Checkout != nil && marksOf(c.Checkout).bypass && mark.mode != ModeOff {
+	if c.SessionContext != nil && marksOf(c.SessionContext).bypass && mark.mode != ModeOff {
 		return c.refuse(ReasonBypass, ""), nil
 	}
 	if !c.judge(ctx) {
@@ -24,14 +24,15 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	if c.Tx != nil {
 		inTx = c.txObstacle()
 	}
-	switch reason, detail := mark.obstacle(c.Text, c.Pinned || inTx != ""); {
+	switch reason, detail := mark.obstacle(c.Text, c.OnOwnConn || inTx != ""); {
 	case reason == ReasonPinned && inTx != "":
 		return c.refuseInTx(inTx), nil
 	case reason != "":
 		return c.refuse(reason, detail), nil
 	}
 	var badTags string
-	if c.tags, badTags = tagsOf(mark.labels, c.Tx, c.Text, c.Args); badTags != "" {
+	c.tags, badTags = tagsOf(c.tagRoom[:0], mark.labels, c.Tx, c.Text, c.Args)
+	if badTags != "" {
 		return c.refuse(ReasonBadTag, badTags), nil
 	}
 	if !c.findScope(ctx) {
@@ -53,7 +54,7 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 }
 
 // obstacle returns what, other than its scope and arguments, keeps a query from being shared.
-func (m *Mark) obstacle(t *sqltext.Text, pinned bool) (_ Reason, detail string) {
+func (m *Mark) obstacle(t *sqltext.Text, onOwnConn bool) (_ Reason, detail string) {
 	switch {
 	case m.mode == ModeOff:
 		return ReasonModeOff, ""
@@ -61,7 +62,7 @@ func (m *Mark) obstacle(t *sqltext.Text, pinned bool) (_ Reason, detail string) 
 		return ReasonBypass, ""
 	case t.Cause == sqltext.CauseNotQuery:
 		return ReasonWrite, ""
-	case pinned:
+	case onOwnConn:
 		return ReasonPinned, ""
 	case t.Marker.Invalid && !t.Marker.BadTag:
 		return ReasonBadOption, ""
@@ -87,7 +88,8 @@ func culprit(t *sqltext.Text) string {
 
 // refuse notes why the call has to run alone, and returns false.
 func (c *call[R]) refuse(reason Reason, detail string) bool {
-	c.event.Reason, c.event.Detail = reason, detail
+	c.result.Reason = reason
+	c.result.Detail = detail
 	if c.Mark.asked {
 		c.Warnings.ranAlone(c.Text, reason, detail)
 	}

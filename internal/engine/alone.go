@@ -12,7 +12,7 @@ import (
 
 // alone runs the call as the bare driver would. Its event already has the reason.
 func (c *call[R]) alone(ctx context.Context) (R, error) {
-	c.event.Outcome = OutcomeBypassed
+	c.result.Outcome = OutcomeBypassed
 	rows, _, err := c.executeAlone(ctx)
 	return rows, err
 }
@@ -27,19 +27,19 @@ func (c *call[R]) executeAlone(ctx context.Context) (rows R, noConn bool, err er
 // aloneAfterAll is alone for a call that has a key but that no flight can answer. StaleIfError still covers it.
 // One that could not wait needs a place under MaxOverflow, which it holds until its rows close.
 func (c *call[R]) aloneAfterAll(ctx context.Context, reason Reason) (rows R, err error) {
-	c.event.Outcome, c.event.Reason = OutcomeBypassed, reason
+	c.ranAlone(reason)
 	var places *atomic.Int64
 	if reason == ReasonMaxWaiters || reason == ReasonMaxWait {
 		places = &c.overflow
 		defer places.Add(-1)
 		if places.Add(1) > int64(c.cfg.MaxOverflow) {
-			c.event.Outcome = OutcomeRefused
+			c.result.Outcome = OutcomeRefused
 			return c.failed(ctx, ErrOverloaded, false)
 		}
 	}
 	rows, noConn, err := c.executeAlone(ctx)
 	if err != nil && c.Tx != nil {
-		return rows, err // it has ended the transaction, which no kept result can mend
+		return rows, err // it has ended the transaction, which no cached result can mend
 	} else if err != nil {
 		return c.failed(ctx, err, noConn)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -15,11 +16,11 @@ type Request[R any] struct {
 	Query Query[R]
 	Tx    *Tx // nil outside a transaction
 
-	// Checkout is the context that the connection's session hooks get, or nil if that is the query's own.
-	Checkout context.Context
+	// SessionContext is the context that the connection's session hooks get, or nil if that is the query's own.
+	SessionContext context.Context
 
-	// Pinned says that the query must run on the connection that its caller holds.
-	Pinned bool
+	// OnOwnConn says that the query must run on the connection that its caller holds.
+	OnOwnConn bool
 
 	// Binary tells apart two ways to send a query that can give different values, such as MySQL's two protocols.
 	Binary bool
@@ -79,15 +80,15 @@ type Execution struct {
 	// Progress, if set, is told how far the execution has come.
 	Progress Progress
 
-	// Party is set for a shared execution, and has a meaning only under Config.Parties.
-	Party Party
+	// Group is set for a shared execution, and has a meaning only under Config.Pipelines.
+	Group Group
 }
 
-// A Party says which executions may be sent on a connection that was readied for one of them.
-type Party interface {
-	// Party returns a text that is equal for executions whose scopes and context values are. It reports false once
+// A Group says which executions may be sent on a connection that was readied for one of them.
+type Group interface {
+	// GroupKey returns a text that is equal for executions whose scopes and context values are. It reports false once
 	// the driver has read a value that the text does not stand for.
-	Party() (string, bool)
+	GroupKey() (string, bool)
 }
 
 // Progress follows an execution.
@@ -104,7 +105,8 @@ type Progress interface {
 var (
 	ErrAgain = errors.New("sqlcollapse: the shared query has to start again")
 
-	// ErrWrongSession also says that the hooks saw the values of no real call, so the connection must be closed.
+	// ErrWrongSession says that the caller left while a hook read its context, so the connection may have the wrong
+	// tenant. It must be closed.
 	ErrWrongSession = errors.New("sqlcollapse: the shared query has to start again on another connection")
 )
 
@@ -131,7 +133,7 @@ type Backend[R any] interface {
 	Ask(ctx context.Context, x Execution, sql string) (Table, error)
 
 	// Digesting is Query.AfterClose that also sums up what was read. ok is false if the rows cannot be compared.
-	Digesting(rows R, done func(_ Digest, ok bool)) R
+	Digesting(rows R, done func(_ observe.Digest, ok bool)) R
 
 	// Discard closes rows that nobody will read.
 	Discard(rows R)

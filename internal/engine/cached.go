@@ -16,7 +16,7 @@ func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
 		return rows, false
 	}
 	rows = c.openCached(ctx, entry, now)
-	if c.event.Outcome == OutcomeStale && entry.RefreshDue(now) {
+	if c.result.Outcome == OutcomeStale && entry.RefreshDue(now) {
 		c.refresh(ctx, entry)
 	}
 	return rows, true
@@ -73,16 +73,16 @@ func (x *execution[R]) isCached(need *flight.Need) bool {
 
 // holdNames has the cache keep exact track of the execution's names until release is called, if anything depends on that.
 func (x *execution[R]) holdNames() (release func()) {
-	if need, _ := x.flight.Need(); need.KeepFor == 0 && len(x.tags) == 0 && !x.cache.NamesMatter() {
+	if x.flight.Status().CacheFor == 0 && len(x.tags) == 0 && !x.cache.NamesMatter() {
 		return func() {}
 	}
 	return x.cache.Hold(x.names)
 }
 
 func (c *call[R]) openCached(ctx context.Context, entry *cache.Entry[Result[R]], now time.Duration) R {
-	c.event.Outcome = OutcomeStale
+	c.result.Outcome = OutcomeStale
 	if now-entry.Arrived < c.fresh.windows[MaxAge] {
-		c.event.Outcome = OutcomeCached
+		c.result.Outcome = OutcomeCached
 	}
 	return open(ctx, entry.Value)
 }
@@ -92,13 +92,13 @@ func open[R any](ctx context.Context, res Result[R]) R {
 	return res.Open(ctx)
 }
 
-// keep caches a complete outcome, for a time that counts from its arrival.
-func (e *Engine[R]) keep(key flight.Key, names []cache.Name, out *flight.Outcome[product[R]], keepFor time.Duration) {
+// putCached caches a complete outcome, for a time that counts from its arrival.
+func (e *Engine[R]) putCached(key flight.Key, names []cache.Name, out *flight.Outcome[execResult[R]], cacheFor time.Duration) {
 	p := &out.Value
-	if keepFor < time.Millisecond {
+	if cacheFor < time.Millisecond {
 		e.Warnings.Once("a result is cached for less than a millisecond", "fix", "give the age a unit, as in MaxAge(60*time.Second)")
 	}
-	until := clock.Add(p.arrived, keepFor)
+	until := clock.Add(p.arrived, cacheFor)
 	if until <= e.clock.Elapsed() {
 		return
 	}
@@ -110,21 +110,21 @@ func (e *Engine[R]) keep(key flight.Key, names []cache.Name, out *flight.Outcome
 	}
 }
 
-// keepIfNeeded caches an outcome that its execution could not cache for this call: the call came late with a longer
+// cacheForCaller caches an outcome that its execution could not cache for this call: the call came late with a longer
 // window, or the key has changed because the driver read a context value for the first time.
-func (c *call[R]) keepIfNeeded(ctx context.Context, out *flight.Outcome[product[R]]) {
+func (c *call[R]) cacheForCaller(ctx context.Context, out *flight.Outcome[execResult[R]]) {
 	p := &out.Value
-	keepFor := c.fresh.keepFor()
-	if keepFor <= p.keptFor || p.private || !p.findings.Listed() {
+	cacheFor := c.fresh.cacheFor()
+	if cacheFor <= p.cachedFor || p.private || !p.findings.Listed() {
 		return
 	}
-	if p.findings.Matter() {
-		event := c.event
+	if p.findings.ChangesKey() {
+		result := c.result
 		hasKey := c.findKey(ctx)
-		c.event = event // the call has its answer, whatever findKey has noted
+		c.result = result // the call has its answer, whatever findKey has noted
 		if !hasKey {
 			return
 		}
 	}
-	c.keep(c.key, namesOf(c.Text, &c.scope, c.Args, c.tags), out, keepFor)
+	c.putCached(c.key, namesOf(c.Text, &c.scope, c.Args, c.tags), out, cacheFor)
 }

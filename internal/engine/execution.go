@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,21 +16,22 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A product is what an execution gives its waiters.
-type product[R any] struct {
+// An execResult is what an execution gives its waiters.
+type execResult[R any] struct {
 	result   Result[R]          // unless the execution failed before its first row, or gave a stream
 	stream   R                  // with flight.Streamed
 	why      Reason             // the rows are a stream
 	findings ctxvalues.Findings // context values that each waiter has yet to be checked for
 	tags     []cache.Name       // of the starter, for a remote result
 
-	arrived time.Duration // on the clock
-	keptFor time.Duration // under the flight's key
-	took    time.Duration
+	arrived   time.Duration // on the clock
+	cachedFor time.Duration // under the flight's key
+	took      time.Duration
 
 	server  serverAnswer // given in the transaction that it ran in
 	starter identity     // whose error it is; set only for a global statement
 
+	led     bool // a leader has executed it
 	private bool // the rows are for the leader alone, whose transaction cannot share them
 
 	noConn, remote, fleetDown bool
@@ -38,18 +40,18 @@ type product[R any] struct {
 // An execution is the work of one flight.
 type execution[R any] struct {
 	*Engine[R]
-	query  Sender[R]
-	tx     *Tx // that query runs in, or nil
-	text   *sqltext.Text
-	args   Args
-	tags   []cache.Name
-	names  []cache.Name // all that its result can be forgotten by
-	scope  scope
-	key    flight.Key
-	party  string
-	local  bool // it must not go through the fleet
-	watch  ctxvalues.Watch
-	flight *flight.Flight[product[R]]
+	query    Sender[R]
+	tx       *Tx // that query runs in, or nil
+	text     *sqltext.Text
+	args     Args
+	tags     []cache.Name
+	names    []cache.Name // all that its result can be forgotten by
+	scope    scope
+	key      flight.Key
+	groupKey string
+	local    bool // it must not go through the fleet
+	watch    ctxvalues.Watch
+	flight   *flight.Flight[execResult[R]]
 
 	unjudged *sqltext.Text // see call
 
@@ -67,20 +69,22 @@ type execution[R any] struct {
 	hooksEnded bool
 	sameTenant func() bool
 
-	// Only for a leader.
-	outcome flight.Outcome[product[R]]
-	timeout *time.Timer
-	cancel  context.CancelFunc
-
 	handOver  *time.Timer // gives up the fleet's lease if no connection comes
 	connected time.Duration
 	sentAt    clock.Instant
 }
 
-// newExecution returns an execution that must end before the call returns.
-func (c *call[R]) newExecution(values *ctxvalues.Source) *execution[R] {
-	x := &execution[R]{Engine: c.Engine, query: c.Query, text: c.Text, args: c.Args, tags: c.tags, scope: c.scope, key: c.key, local: c.local}
-	x.party = c.party
+// init readies x to send the call's query. Unless x is then detached, it must do so before the call returns.
+func (x *execution[R]) init(c *call[R], values *ctxvalues.Source) {
+	x.Engine = c.Engine
+	x.query = c.Query
+	x.text = c.Text
+	x.args = c.Args
+	x.tags = slices.Clone(c.tags)
+	x.scope = c.scope
+	x.key = c.key
+	x.local = c.local
+	x.groupKey = c.groupKey
 	x.tx = c.Tx
 	if c.Text.Marker.Global {
 		x.starter = c.identity(values)
@@ -91,13 +95,15 @@ func (c *call[R]) newExecution(values *ctxvalues.Source) *execution[R] {
 		x.session, _ = c.SessionID(values.Session)
 	}
 	x.watch.Init(c.Keys, c.known)
-	return x
 }
 
 // detach returns an execution that shares no memory with the caller, who may reuse any of it on returning.
 func (c *call[R]) detach(values *ctxvalues.Source) *execution[R] {
-	x := c.newExecution(values)
-	x.text, x.args, x.scope.tenant = c.Text.Kept(), argkey.Copy(c.Args), strings.Clone(c.scope.tenant)
+	x := new(execution[R])
+	x.init(c, values)
+	x.text = c.Text.Kept()
+	x.args = argkey.Copy(c.Args)
+	x.scope.tenant = strings.Clone(c.scope.tenant)
 	x.query, x.tx = c.Query.Detach(x.args)
 	if c.unjudged != nil {
 		x.unjudged = c.unjudged.Kept()
@@ -117,12 +123,13 @@ func (x *execution[R]) Lend(values *ctxvalues.Source) {
 }
 
 // Run implements [flight.Work].
-func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) flight.Outcome[product[R]] {
+func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[execResult[R]]) *flight.Outcome[execResult[R]] {
 	x.flight = f
+	defer func() { x.flight = nil }() // a driver may keep ctx for as long as its connection is idle, and f has the rows
 	return x.run(ctx)
 }
 
-func (x *execution[R]) run(ctx context.Context) (out flight.Outcome[product[R]]) {
+func (x *execution[R]) run(ctx context.Context) (out *flight.Outcome[execResult[R]]) {
 	x.noteNames()
 	release := x.holdNames()
 	defer release()
@@ -132,32 +139,37 @@ func (x *execution[R]) run(ctx context.Context) (out flight.Outcome[product[R]])
 		}
 	}
 	if x.superseded() {
-		return flight.Outcome[product[R]]{End: flight.Void}
+		return x.again()
 	}
 	if x.usesFleet() {
 		out = x.throughFleet(ctx)
 	} else {
 		out = x.execute(ctx)
 	}
-	x.keepOutcome(&out)
-	if out.End == flight.Failed && outage.LostConn(out.Err) {
-		x.backend.Doubt() // whatever ended this connection may have ended the idle ones too
-	}
+	x.cacheOutcome(out)
+	x.doubtAfterLostConn(out)
 	return out
 }
 
-// superseded reports whether an earlier flight, which landed after the starter had looked, has left something
+// doubtAfterLostConn has the next flight dial, since whatever has ended one connection may have ended the idle ones too.
+func (x *execution[R]) doubtAfterLostConn(out *flight.Outcome[execResult[R]]) {
+	if out.End == flight.Failed && outage.LostConn(out.Err) {
+		x.backend.Doubt()
+	}
+}
+
+// superseded reports whether an earlier flight, which ended after the starter had looked, has left something
 // behind that makes this one needless.
 func (x *execution[R]) superseded() bool {
 	if x.oversize.has(&x.key, x.clock) {
 		return true
 	}
-	need, _ := x.flight.Need()
+	need := x.flight.Status().Need
 	return need.MaxAge > 0 && !x.noWait && x.isCached(&need)
 }
 
 // execute sends the query and stores its rows.
-func (x *execution[R]) execute(ctx context.Context) flight.Outcome[product[R]] {
+func (x *execution[R]) execute(ctx context.Context) *flight.Outcome[execResult[R]] {
 	ctx, how := x.how(ctx)
 	rows, noConn, err := x.query.Execute(ctx, how)
 	if err != nil {
@@ -169,12 +181,12 @@ func (x *execution[R]) execute(ctx context.Context) flight.Outcome[product[R]] {
 // how returns the context and the settings to give the front end.
 func (x *execution[R]) how(ctx context.Context) (context.Context, Execution) {
 	session, begin, statement := x.watch.Contexts(ctx)
-	return statement, Execution{Session: session, Begin: begin, Shared: true, NoWait: x.noWait, Progress: x, Party: x}
+	return statement, Execution{Session: session, Begin: begin, Shared: true, NoWait: x.noWait, Progress: x, Group: x}
 }
 
-// Party implements [Party].
-func (x *execution[R]) Party() (string, bool) {
-	return x.party, x.text.Marker.Global || !x.watch.Findings().Matter()
+// GroupKey implements [Group].
+func (x *execution[R]) GroupKey() (string, bool) {
+	return x.groupKey, x.text.Marker.Global || !x.watch.Findings().ChangesKey()
 }
 
 // Connecting implements [Progress].
@@ -183,7 +195,7 @@ func (x *execution[R]) Connecting(idle bool) {
 		x.handOver.Reset(maxDialWait)
 	}
 	x.connected = x.clock.Elapsed()
-	x.flight.Connecting(idle)
+	x.flight.Connecting(x.connected, idle)
 }
 
 // Sending implements [Progress].
@@ -196,7 +208,7 @@ func (x *execution[R]) Sending() error {
 			return ErrWrongSession
 		}
 		// Later calls have the new values in their key, and could not find this flight.
-		if found := x.watch.Findings(); found.Matter() && found.Listed() {
+		if found := x.watch.Findings(); found.ChangesKey() && found.Listed() {
 			return ErrAgain
 		}
 	}
@@ -205,7 +217,7 @@ func (x *execution[R]) Sending() error {
 		x.tx.server.sending()
 	}
 	if x.sentAt == 0 {
-		x.counters.executions.Add(1)
+		x.counters.Executions.Add(1)
 	}
 	x.sentAt = x.flight.Sending()
 	return nil
@@ -218,50 +230,76 @@ func (x *execution[R]) endHookWait() {
 	}
 }
 
-// failed returns a Void outcome, so that the waiters ask again, if err is none of theirs.
-func (x *execution[R]) failed(err error, noConn bool) (out flight.Outcome[product[R]]) {
+// failed returns the outcome for an error. If that is none of the waiters' own, they start again.
+func (x *execution[R]) failed(err error, noConn bool) *flight.Outcome[execResult[R]] {
+	out := x.again()
 	if err != ErrAgain && err != ErrWrongSession && x.finish(&out.Value, true) {
-		out.End, out.Err, out.Value.noConn = flight.Failed, err, noConn
+		out.End = flight.Failed
+		out.Err = err
+		out.Value.noConn = noConn
 	}
 	return out
 }
 
-func (x *execution[R]) capture(ctx context.Context, rows R) (out flight.Outcome[product[R]]) {
+// again returns an outcome after which the waiters start again.
+func (*execution[R]) again() *flight.Outcome[execResult[R]] {
+	return &flight.Outcome[execResult[R]]{End: flight.Again}
+}
+
+// capture stores the rows that Execute has returned.
+func (x *execution[R]) capture(ctx context.Context, rows R) *flight.Outcome[execResult[R]] {
+	out := x.again()
 	p := &out.Value
 	if x.tx != nil {
 		p.server = x.tx.server.answer // a detached transaction ends with the capture, and forgets it
 	}
 	p.result, p.stream, p.why = x.query.Capture(ctx, rows)
-	sound := x.finish(p, p.result != nil && p.result.Err() != nil)
 	if p.result == nil {
-		stream := p.stream
-		out.End, out.Discard = flight.Streamed, func() { x.backend.Discard(stream) }
-		if !sound {
-			out.End = flight.Void
-			out.Discard()
-			out.Discard = nil
-		} else if p.why != ReasonBufferFull {
-			x.oversize.add(x.key, x.clock)
-		}
+		x.finishStream(out)
 		return out
 	}
 	p.result.Release() // each reader counts itself
-	if out.Err, out.SentAt = p.result.Err(), x.sentAt; !sound {
-		out.End = flight.Void
-	} else if out.End = flight.Complete; out.Err != nil {
+	out.Err = p.result.Err()
+	out.SentAt = x.sentAt
+	switch sound := x.finish(p, out.Err != nil); {
+	case !sound:
+	case out.Err != nil:
 		out.End = flight.Failed
-	}
-	if out.End == flight.Complete && x.tx != nil && x.tx.HeldBack() && x.tx.onConn.open {
-		p.private = !x.tx.checkOwnConn(ctx, false)
-		p.server = x.tx.server.answer
+	default:
+		out.End = flight.Complete
+		x.checkOwnTx(ctx, p)
 	}
 	return out
 }
 
+// finishStream completes the outcome of rows that could not be stored.
+func (x *execution[R]) finishStream(out *flight.Outcome[execResult[R]]) {
+	p := &out.Value
+	if !x.finish(p, false) {
+		x.backend.Discard(p.stream)
+		return
+	}
+	out.End = flight.Streamed
+	out.Discard = func() { x.backend.Discard(p.stream) }
+	if p.why != ReasonBufferFull {
+		x.oversize.add(x.key, x.clock)
+	}
+}
+
+// checkOwnTx keeps rows that a leader has read in its own transaction from others, unless the server confirms that they
+// would have been the same in theirs.
+func (x *execution[R]) checkOwnTx(ctx context.Context, p *execResult[R]) {
+	if x.tx != nil && x.tx.HeldBack() && x.tx.onConn.open {
+		p.private = !x.tx.checkOwnConn(ctx, false)
+		p.server = x.tx.server.answer
+	}
+}
+
 // finish completes p once the driver has returned. It reports false if the driver saw values of no real call, so
 // that neither its rows nor its error are anybody's.
-func (x *execution[R]) finish(p *product[R], failed bool) (sound bool) {
-	if p.arrived = x.clock.Elapsed(); x.connected > 0 || x.sentAt > 0 {
+func (x *execution[R]) finish(p *execResult[R], failed bool) (sound bool) {
+	p.arrived = x.clock.Elapsed()
+	if x.connected > 0 || x.sentAt > 0 {
 		p.took = p.arrived - x.connected
 	}
 	if x.text.Marker.Global {
@@ -275,13 +313,13 @@ func (x *execution[R]) finish(p *product[R], failed bool) (sound bool) {
 	return !x.watch.Blind() && (x.sameTenant == nil || x.sameTenant())
 }
 
-// keepOutcome stores a complete result before the flight lands, so that no call falls between the two.
-func (x *execution[R]) keepOutcome(out *flight.Outcome[product[R]]) {
-	if out.End != flight.Complete || out.Value.private || out.Value.findings.Matter() || x.names == nil {
+// cacheOutcome stores a complete result before the flight ends, so that no call falls between the two.
+func (x *execution[R]) cacheOutcome(out *flight.Outcome[execResult[R]]) {
+	if out.End != flight.Complete || out.Value.private || out.Value.findings.ChangesKey() || x.names == nil {
 		return
 	}
-	if need, running := x.flight.Need(); running && need.KeepFor > 0 {
-		out.Value.keptFor = need.KeepFor
-		x.keep(x.key, x.names, out, need.KeepFor)
+	if status := x.flight.Status(); !status.Ended && status.CacheFor > 0 {
+		out.Value.cachedFor = status.CacheFor
+		x.putCached(x.key, x.names, out, status.CacheFor)
 	}
 }

@@ -17,13 +17,17 @@ const maxMisfits = 4
 const maxLostConns = 3
 
 // fits checks what was not known when the call joined its flight.
-func (c *call[R]) fits(a *flight.Answer[product[R]], w *flight.Waiter) bool {
+func (c *call[R]) fits() bool {
+	a, w := &c.answer, &c.waiter
 	p := &a.Outcome.Value
-	if !c.verdictAllows(a) || c.refusedHiddenWrite(a) {
+	if !c.verdictAllows(a) || c.refusedHiddenWrite() {
 		return false
 	}
+	if p.led && a.Started {
+		return true // it ran in the call's own transaction, with its own values
+	}
 	wrongTags := p.remote && !cache.Covers(p.tags, c.tags) // the fleet has checked only the starter's
-	if wrongTags || !p.findings.Fit(&w.Values) || a.End == flight.Failed && !c.ownsError(a, w) {
+	if wrongTags || !p.findings.Fit(&w.Values) || a.End == flight.Failed && !c.ownsError() {
 		c.misfits++
 		return false
 	}
@@ -38,7 +42,8 @@ func (c *call[R]) fits(a *flight.Answer[product[R]], w *flight.Waiter) bool {
 }
 
 // ownsError reports whether the call would have had the flight's error if it had run the query itself.
-func (c *call[R]) ownsError(a *flight.Answer[product[R]], w *flight.Waiter) bool {
+func (c *call[R]) ownsError() bool {
+	a, w := &c.answer, &c.waiter
 	p := &a.Outcome.Value
 	switch {
 	case a.Started:
@@ -52,7 +57,8 @@ func (c *call[R]) ownsError(a *flight.Answer[product[R]], w *flight.Waiter) bool
 
 // refusedHiddenWrite reports whether the server has refused to run a transaction's read in a read-only one. The
 // transaction is then an ordinary one, and runs the read itself.
-func (c *call[R]) refusedHiddenWrite(a *flight.Answer[product[R]]) bool {
+func (c *call[R]) refusedHiddenWrite() bool {
+	a := &c.answer
 	if c.Tx == nil || c.Tx.onConn.open || a.End != flight.Failed || !refusedAsWrite(a.Outcome.Err) {
 		return false
 	}
@@ -63,13 +69,14 @@ func (c *call[R]) refusedHiddenWrite(a *flight.Answer[product[R]]) bool {
 
 // staleInsteadOfRetry answers from the cache after another caller's flight has found the database unavailable, if
 // StaleIfError allows that. Trying again would keep the caller waiting through an outage.
-func (c *call[R]) staleInsteadOfRetry(ctx context.Context, a *flight.Answer[product[R]]) (rows R, ok bool) {
+func (c *call[R]) staleInsteadOfRetry(ctx context.Context) (rows R, ok bool) {
+	a := &c.answer
 	if a.End != flight.Failed || !outage.Is(a.Outcome.Err) {
 		return rows, false
 	}
 	rows, ok = c.fallBack(ctx)
 	if ok {
-		c.event.Err = a.Outcome.Err
+		c.result.Err = a.Outcome.Err
 	}
 	return rows, ok
 }

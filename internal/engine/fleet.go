@@ -7,14 +7,18 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 )
 
-// A Fleet is the public Fleet and FleetListener, which have the documentation.
+// A Fleet is one handle's part in the public Fleet, which has the documentation.
 type Fleet interface {
 	// Usable reports false once the fleet has been found to serve more than one database.
 	Usable() bool
-	Join(ctx context.Context, call FleetCall) (FleetAnswer, error)
+
+	// Join returns another process's result or the right to execute for all, or neither.
+	Join(ctx context.Context, q *FleetQuery) (*RemoteResult, FleetLease, error)
+
 	Listen(forget func([]cache.Name))
 	Forget(ctx context.Context, names []cache.Name) error
 	Forgets() bool // it carries forgetting from one process to the others
@@ -26,22 +30,26 @@ type Fleet interface {
 // maxUnheard is how long another process's forgetting may go unheard here.
 const maxUnheard = time.Second
 
-type FleetCall struct {
-	Key                            [32]byte
-	Names, Tags                    []cache.Name
-	After, Forgotten               time.Time
-	MaxAge, MaxFlightAge, Patience time.Duration
+// A FleetQuery is what a flight asks the fleet for.
+type FleetQuery struct {
+	flight.Need
+	Clock       *clock.Clock // that Need's instants are from
+	Key         flight.Key
+	Names, Tags []cache.Name
+	Patience    time.Duration
 }
 
-type FleetAnswer struct {
-	Result        []byte
-	Sent, Arrived time.Time
-	Kept          bool
-	Lease         FleetLease
+// A RemoteResult is an encoded result from another process.
+type RemoteResult struct {
+	Data    []byte
+	SentAt  clock.Instant
+	Arrived time.Time
+	Cached  bool // it had arrived before it was asked for
 }
 
+// A FleetLease is the right to execute for the whole fleet.
 type FleetLease interface {
-	Publish(result []byte, arrived time.Time, keepFor time.Duration)
+	Publish(result []byte, arrived time.Time, cacheFor time.Duration)
 	Fail()
 	Decline()
 	HandOver()
@@ -62,44 +70,39 @@ func (x *execution[R]) usesFleet() bool {
 }
 
 // throughFleet gets the result from another process, or executes for all of them.
-func (x *execution[R]) throughFleet(ctx context.Context) (out flight.Outcome[product[R]]) {
+func (x *execution[R]) throughFleet(ctx context.Context) (out *flight.Outcome[execResult[R]]) {
 	if !x.learnKeys(ctx) {
-		return out
+		return x.again()
 	}
 	if !x.findOrigin(ctx) {
 		return x.execute(ctx)
 	}
 	need, patience := x.flight.Asking()
-	call := FleetCall{
-		Key:          sha256.Sum256(x.backend.AppendFlavor(x.key[:])),
-		Names:        x.names[len(x.tags):],
-		Tags:         x.tags,
-		After:        x.clock.Time(max(need.NotBefore, need.ForgottenAt)),
-		Forgotten:    x.clock.Time(need.ForgottenAt),
-		MaxAge:       need.MaxAge,
-		MaxFlightAge: x.cfg.Flights.MaxFlightAge,
-		Patience:     patience,
+	q := FleetQuery{
+		Need:     need,
+		Clock:    x.clock,
+		Key:      sha256.Sum256(x.backend.AppendFlavor(x.key[:])),
+		Names:    x.names[len(x.tags):],
+		Tags:     x.tags,
+		Patience: patience,
 	}
-	a, err := x.fleet.Join(x.watch.Aside(ctx), call)
-	result, ours := x.origin.open(a.Result)
-	if !ours { // older releases know only the first key, so the origin is not in that one
-		call.Key = sha256.Sum256(append(call.Key[:], x.origin[:]...))
-		a, err = x.fleet.Join(x.watch.Aside(ctx), call)
-		result, ours = x.origin.open(a.Result)
+	remote, lease, err := x.fleet.Join(x.watch.Aside(ctx), &q)
+	if remote != nil && !x.hasOrigin(remote) { // older releases know only the first key, so the origin is not in that one
+		q.Key = sha256.Sum256(append(q.Key[:], x.origin[:]...))
+		remote, lease, err = x.fleet.Join(x.watch.Aside(ctx), &q)
 	}
-	if err == nil && a.Lease == nil && result != nil && ours {
-		// What does not decode was written by another version, or outgrows this process's limit.
-		if res, err := x.backend.Decode(x.watch.Aside(ctx), result); err == nil {
-			return x.remote(res, &a, &need)
+	if remote != nil {
+		if out := x.openRemote(ctx, remote, &need); out != nil {
+			return out
 		}
 	}
 	x.flight.Waiting()
-	if err == nil && a.Lease != nil {
-		return x.executeForFleet(ctx, a.Lease)
+	if lease != nil {
+		return x.executeForFleet(ctx, lease)
 	}
 	down := err != nil && ctx.Err() == nil
 	if down {
-		x.counters.fleetErrors.Add(1)
+		x.counters.FleetErrors.Add(1)
 	}
 	out = x.execute(ctx)
 	out.Value.fleetDown = down
@@ -114,44 +117,59 @@ func (x *execution[R]) learnKeys(ctx context.Context) bool {
 	}
 	watched, how := x.how(ctx)
 	_ = x.query.Connect(watched, how) // another process may still be able to answer
-	return !x.watch.Findings().Matter() && !x.watch.Blind()
+	return !x.watch.Findings().ChangesKey() && !x.watch.Blind()
 }
 
-func (x *execution[R]) remote(res Result[R], a *FleetAnswer, need *flight.Need) flight.Outcome[product[R]] {
+func (x *execution[R]) hasOrigin(remote *RemoteResult) bool {
+	_, ours := x.origin.open(remote.Data)
+	return ours
+}
+
+// openRemote returns nil for a result that this process cannot use. It may be from another database, role or version,
+// or outgrow this process's limit.
+func (x *execution[R]) openRemote(ctx context.Context, remote *RemoteResult, need *flight.Need) *flight.Outcome[execResult[R]] {
+	data, ours := x.origin.open(remote.Data)
+	if !ours {
+		return nil
+	}
+	res, err := x.backend.Decode(x.watch.Aside(ctx), data)
+	if err != nil {
+		return nil
+	}
 	res.Release() // each reader counts itself
-	x.counters.fleetResults.Add(1)
-	age := max(time.Since(a.Arrived), 0)
-	return flight.Outcome[product[R]]{
+	x.counters.FleetResults.Add(1)
+	age := max(time.Since(remote.Arrived), 0)
+	return &flight.Outcome[execResult[R]]{
 		End:    flight.Complete,
-		Value:  product[R]{result: res, arrived: x.clock.Elapsed() - age, remote: true, tags: x.tags},
-		SentAt: max(x.clock.Instant(a.Sent), max(need.NotBefore, need.ForgottenAt)+1),
-		Kept:   a.Kept,
+		Value:  execResult[R]{result: res, arrived: x.clock.Elapsed() - age, remote: true, tags: x.tags},
+		SentAt: max(remote.SentAt, max(need.NotBefore, need.ForgottenAt)+1),
+		Cached: remote.Cached,
 		Age:    age,
 	}
 }
 
 // executeForFleet ends the lease exactly once, even if the driver panics.
-func (x *execution[R]) executeForFleet(ctx context.Context, lease FleetLease) flight.Outcome[product[R]] {
+func (x *execution[R]) executeForFleet(ctx context.Context, lease FleetLease) *flight.Outcome[execResult[R]] {
 	var once sync.Once
 	defer once.Do(lease.Fail)
 	x.handOver = time.AfterFunc(maxLeaseWait, func() { once.Do(lease.HandOver) })
 	defer x.handOver.Stop()
 	out := x.execute(ctx)
-	once.Do(func() { x.endLease(lease, &out) })
+	once.Do(func() { x.endLease(lease, out) })
 	return out
 }
 
-func (x *execution[R]) endLease(lease FleetLease, out *flight.Outcome[product[R]]) {
+func (x *execution[R]) endLease(lease FleetLease, out *flight.Outcome[execResult[R]]) {
 	p := &out.Value
-	need, running := x.flight.Need()
+	status := x.flight.Status()
 	altered, _ := x.backend.Altered()
 	switch {
-	case x.flight.Abandoned() || running && out.End == flight.Void:
+	case status.Ended && !status.TimedOut || !status.Ended && out.End == flight.Again: // nobody here wants the rows
 		lease.HandOver()
 	case out.End == flight.Streamed && p.why != ReasonBufferFull:
 		lease.Decline()
 	// The key that the others asked under may not stand for these rows.
-	case !running || out.End != flight.Complete || p.private || p.findings.Matter() || altered && !x.text.Marker.Global:
+	case status.Ended || out.End != flight.Complete || p.private || p.findings.ChangesKey() || altered && !x.text.Marker.Global:
 		lease.Fail()
 	default:
 		arrived := time.Now()
@@ -159,7 +177,7 @@ func (x *execution[R]) endLease(lease FleetLease, out *flight.Outcome[product[R]
 			if x.catalog != nil {
 				data = x.origin.label(data)
 			}
-			lease.Publish(data, arrived, need.KeepFor)
+			lease.Publish(data, arrived, status.CacheFor)
 		} else {
 			lease.Decline()
 		}

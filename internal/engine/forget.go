@@ -73,7 +73,7 @@ func (e *Engine[R]) forget(ctx context.Context, names ...cache.Name) error {
 	}
 	err := e.fleet.Forget(ctx, names)
 	if err != nil {
-		e.counters.fleetErrors.Add(1)
+		e.counters.FleetErrors.Add(1)
 	}
 	return err
 }

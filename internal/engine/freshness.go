@@ -126,7 +126,7 @@ func (f *Freshness) acceptsFor() time.Duration {
 // freshFor returns the age up to which it also needs no refresh.
 func (f *Freshness) freshFor() time.Duration { return min(f.windows[MaxAge], f.acceptsFor()) }
 
-// keepFor returns the age up to which a cached result is of any use.
-func (f *Freshness) keepFor() time.Duration {
+// cacheFor returns the age up to which a cached result is of any use.
+func (f *Freshness) cacheFor() time.Duration {
 	return max(f.until(StaleWhileRevalidate), f.until(StaleIfError))
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"hash"
 	"sync"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
+	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 )
 
 // The first byte of a key's input has these bits. Processes of one fleet compare keys, so the input must not change.
@@ -25,15 +27,25 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 		return c.refuse(ReasonPinned, "")
 	}
 	buf := buffers.Get().(*buffer)
-	defer buf.release()
+	ok := c.encodeKey(ctx, buf)
+	if ok {
+		buf.sum(&c.key)
+	}
+	buf.release()
+	return ok
+}
 
+// encodeKey puts the input of the key into buf.b. It returns before that is hashed, since the two frames together
+// would not fit on a small stack.
+func (c *call[R]) encodeKey(ctx context.Context, buf *buffer) bool {
 	var form byte
 	if c.Binary {
 		form = binaryKey
 	}
 	s := &c.scope
 	if c.Text.Marker.Global {
-		form, s = form|globalKey, new(scope)
+		form |= globalKey
+		s = &noScope
 	} else if c.Tx != nil && len(c.Tx.setup.key) > 0 {
 		form |= setupKey
 	}
@@ -46,19 +58,23 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 	}
 
 	var refused string
-	if buf.b, refused = argkey.Append(buf.b, c.Args); refused != "" {
+	buf.b, refused = argkey.Append(buf.b, c.Args)
+	if refused != "" {
 		return c.refuse(ReasonArgument, refused)
 	}
 	c.local = c.fresh.local
+	c.known = c.Keys.List()
 	beforeValues := len(buf.b)
-	if c.known = c.Keys.List(); c.known.Counts() && !c.Text.Marker.Global && !c.appendValues(ctx, buf) {
+	if c.known.Counts() && !c.Text.Marker.Global && !c.appendValues(ctx, buf) {
 		return false
 	}
-	if c.key = sha256.Sum256(buf.b); c.cfg.Parties {
-		c.party = partyOf(buf, buf.b[beforeValues:])
+	if c.cfg.Pipelines {
+		c.groupKey = groupKeyOf(buf, buf.b[beforeValues:])
 	}
 	return true
 }
+
+var noScope scope
 
 // An identity is a hash of who makes a call: its scope, its setup and the context values that the driver reads. The
 // key of a global statement leaves those out. The zero identity is equal to none.
@@ -80,7 +96,7 @@ func (c *call[R]) identity(values *ctxvalues.Source) identity {
 	return sha256.Sum256(buf.b)
 }
 
-func partyOf(buf *buffer, values []byte) string {
+func groupKeyOf(buf *buffer, values []byte) string {
 	if len(buf.scope) == 1 && len(values) == 0 {
 		return "" // there is no scope either
 	}
@@ -95,7 +111,9 @@ func (c *call[R]) appendValues(ctx context.Context, buf *buffer) bool {
 		c.keptApart.Store(&keptApart{keyType, c.scope.given})
 	}
 	input, verdict := c.known.Append(buf.b, &values)
-	if buf.b, c.local = input, c.local || verdict.Local; verdict.Opaque != "" {
+	buf.b = input
+	c.local = c.local || verdict.Local
+	if verdict.Opaque != "" {
 		c.Warnings.opaqueValue(verdict.Opaque)
 		return c.refuse(ReasonScope, verdict.Opaque)
 	}
@@ -117,9 +135,19 @@ func (c *call[R]) keptApartBy() string {
 }
 
 // A buffer is scratch space for what is hashed.
-type buffer struct{ b, scope []byte }
+type buffer struct {
+	b, scope []byte
+	hash     hash.Hash
+}
 
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
+var buffers = sync.Pool{New: func() any { return &buffer{hash: sha256.New()} }}
+
+// sum hashes buf.b into key, which must be on the heap. sha256.Sum256 would need 200 bytes more of stack.
+func (buf *buffer) sum(key *flight.Key) {
+	buf.hash.Reset()
+	buf.hash.Write(buf.b)
+	buf.hash.Sum(key[:0])
+}
 
 // maxBuffer is the most room that a buffer keeps between calls.
 const maxBuffer = 16 << 10

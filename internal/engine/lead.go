@@ -5,14 +5,25 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
+// A leader is an execution on its caller's goroutine, context and arguments. Others can still join it, and if the caller
+// leaves or its driver panics they start again.
+type leader[R any] struct {
+	execution[R]
+	values ctxvalues.Source // the driver may read them for as long as it has rows or a transaction open
+
+	timeout *time.Timer // nil without Config.Timeout
+	cancel  context.CancelFunc
+}
+
 // tryToLead returns a flight for the call to execute itself, or nil.
-func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
+func (c *call[R]) tryToLead() *flight.Flight[execResult[R]] {
 	if c.unjudged != nil {
-		return nil // the question may outlast the call
+		return nil // the question to the catalog may outlast the call
 	}
 	pace := paceOf(c.Text)
 	if c.Tx != nil {
@@ -21,113 +32,149 @@ func (c *call[R]) tryToLead(w *flight.Waiter) *flight.Flight[product[R]] {
 		if c.restarted && !c.Tx.conn.Connected() {
 			return nil
 		}
-		return c.flights.Lead(c.key, w, 0 < pace.last() && pace.last() < c.Tx.onConn.took)
+		return c.flights.Lead(&c.key, &c.waiter.Need, 0 < pace.last() && pace.last() < c.Tx.onConn.took)
 	}
 	// Config.Timeout has to return to a caller whose driver does not, and other processes may want the fleet's lease.
 	if pace.credit() < enoughCredit || c.restarted || c.cfg.Flights.Timeout > 0 || c.fleet != nil && !c.local {
 		return nil
 	}
-	return c.flights.Lead(c.key, w, false)
+	return c.flights.Lead(&c.key, &c.waiter.Need, false)
 }
 
-// lead executes f on the caller's goroutine, context and arguments. Others can still join it, and if the caller leaves
-// or its driver panics they start again. With no follower and nothing to keep, the answer is the driver's own rows.
-func (c *call[R]) lead(caller context.Context, f *flight.Flight[product[R]], w *flight.Waiter) (a flight.Answer[product[R]]) {
-	x := c.newExecution(&w.Values)
-	x.flight = f
-	x.watch.Lend(&w.Values)
-	out := &x.outcome
-	a.Outcome, a.Started, a.Waiters = out, true, 1
-	oldConn := c.Tx != nil && c.Tx.conn.Connected()
-	ctx := x.limit(caller)
+// lead executes f. If nobody has joined and there is nothing to cache, it returns the driver's own rows. Otherwise it
+// ends the flight and sets c.answer.
+func (c *call[R]) lead(caller context.Context, f *flight.Flight[execResult[R]]) (rows R, ownRows bool) {
+	l := &leader[R]{values: c.waiter.Values}
+	l.init(c, &l.values)
+	l.flight = f
+	l.watch.Lend(&l.values)
+	hadConn := c.Tx != nil && c.Tx.conn.Connected()
+	ctx := l.startTimeout(caller)
 
 	returned := false
 	defer func() {
 		if !returned {
-			forgetPace(x.text)
-			f.Land(flight.Outcome[product[R]]{End: flight.Void})
-			a.End, out.Err = flight.Failed, x.cfg.Flights.Panicked(recover(), debug.Stack())
-		}
-		if a.Taken == nil {
-			x.unlimit()
+			c.leaderPanicked(l, recover())
 		}
 	}()
-	ownRows := false
-	if w.KeepFor > 0 || x.usesFleet() {
-		*out = x.run(ctx)
+	var out *flight.Outcome[execResult[R]]
+	if c.waiter.CacheFor > 0 || l.usesFleet() {
+		out = l.run(ctx)
 	} else {
-		*out, ownRows = x.executeUnlessJoined(ctx)
+		rows, out = l.executeUnlessJoined(ctx)
 	}
 	returned = true
 
-	switch a.End = out.End; {
-	case x.timeout != nil && !x.timeout.Stop() && out.End != flight.Complete: // the timer has landed the flight
-		if a.End = flight.TimedOut; out.End == flight.Streamed {
-			x.backend.Discard(c.Query.AfterClose(out.Value.stream, func() {}))
+	timedOut := l.timeout != nil && !l.timeout.Stop() // the timer has then ended the flight
+	if out == nil && !timedOut {
+		c.result.Outcome = OutcomeExecuted
+		c.result.Execution = l.timeSinceConnected(c.listeners != nil)
+		c.result.Waiters = 1
+		return c.Query.AfterClose(rows, l.rowsClosed), true
+	}
+	if out == nil {
+		out = &flight.Outcome[execResult[R]]{End: flight.Streamed, Value: execResult[R]{stream: rows}}
+	}
+	c.endLead(caller, l, out, timedOut, hadConn)
+	return rows, false
+}
+
+// endLead gives out to the callers that it is good for, and sets c.answer.
+func (c *call[R]) endLead(caller context.Context, l *leader[R], out *flight.Outcome[execResult[R]], timedOut, hadConn bool) {
+	f, a := l.flight, &c.answer
+	out.Value.led = true
+	*a = flight.Answer[execResult[R]]{End: out.End, Outcome: out, Started: true}
+	forOthers := false
+	switch {
+	case timedOut && out.End != flight.Complete:
+		a.End = flight.TimedOut
+		if out.End == flight.Streamed {
+			c.backend.Discard(c.Query.AfterClose(out.Value.stream, func() {}))
 		}
-		if ownRows {
-			f.Finish()
-		}
-	case ownRows: // the flight ends when they close
-		a.Taken = x.rowsClosed
-		return a
 	case out.End == flight.Failed && ended(caller): // the error is this caller's alone
 		a.End = flight.Left
-		f.Land(flight.Outcome[product[R]]{End: flight.Void})
-	case out.End == flight.Failed && oldConn && outage.Is(out.Err):
-		f.Land(flight.Outcome[product[R]]{End: flight.Void}) // another connection may well work
-	case out.Value.private:
-		f.Land(flight.Outcome[product[R]]{End: flight.Void})
+	case out.End == flight.Failed && hadConn && outage.Is(out.Err): // another connection may well work
 	default:
-		if f.Land(*out); a.End == flight.Streamed {
-			a.Taken = x.unlimit
-		}
+		forOthers = !out.Value.private
 	}
-	a.Waiters = max(f.Waiters(), 1)
-	c.noteAnswer(&a)
-	return a
+	if forOthers {
+		f.Finish(out)
+	} else {
+		f.FinishAlone(c.clock.Elapsed())
+	}
+	a.Waiters = max(f.Status().Waiters, 1)
+	l.flight = nil // a driver may keep the context for as long as its connection is idle, and the flight has the rows
+	if a.End == flight.Streamed {
+		a.Taken = l.stopTimeout
+	} else {
+		l.stopTimeout()
+	}
 }
 
-// executeUnlessJoined is execute, but leaves the rows to the leader if nobody has joined by the time that they come.
-func (x *execution[R]) executeUnlessJoined(ctx context.Context) (out flight.Outcome[product[R]], ownRows bool) {
-	ctx, how := x.how(ctx)
-	rows, noConn, err := x.query.Execute(ctx, how)
+func (c *call[R]) leaderPanicked(l *leader[R], value any) {
+	l.flight.FinishAlone(c.clock.Elapsed())
+	l.stopTimeout()
+	out := &flight.Outcome[execResult[R]]{End: flight.Failed, Err: c.cfg.Flights.Panicked(value, debug.Stack())}
+	out.Value.led = true
+	c.answer = flight.Answer[execResult[R]]{End: flight.Failed, Outcome: out, Started: true, Waiters: 1}
+}
+
+// executeUnlessJoined is execute, but returns the driver's rows and no outcome if nobody has joined by the time that
+// they come.
+func (l *leader[R]) executeUnlessJoined(ctx context.Context) (none R, out *flight.Outcome[execResult[R]]) {
+	ctx, how := l.how(ctx)
+	rows, noConn, err := l.query.Execute(ctx, how)
 	switch {
 	case err != nil:
-		return x.failed(err, noConn), false
-	case x.tx != nil && !x.tx.onConn.open: // it ran read-only, and has to run again if any of its rows is refused
-		return x.capture(ctx, rows), false
-	case !x.flight.Unjoined():
-		return x.capture(ctx, rows), false
+		out = l.failed(err, noConn)
+	case l.tx != nil && !l.tx.onConn.open: // it ran read-only, and has to run again if any of its rows is refused
+		out = l.capture(ctx, rows)
+	case l.flight.CloseIfNoWaiters():
+		return rows, nil
+	default:
+		out = l.capture(ctx, rows)
 	}
-	out.End, out.Value.stream, out.Value.took = flight.Streamed, rows, x.clock.Elapsed()-x.connected
-	return out, true
+	l.doubtAfterLostConn(out)
+	return none, out
 }
 
-// limit returns ctx, ending after Config.Timeout unless x.timeout is stopped. unlimit must follow.
-func (x *execution[R]) limit(ctx context.Context) context.Context {
-	if timeout := x.cfg.Flights.Timeout; timeout > 0 {
-		ctx, x.cancel = context.WithCancel(ctx)
-		x.timeout = time.AfterFunc(timeout, func() {
-			x.flight.Land(flight.Outcome[product[R]]{End: flight.TimedOut})
-			x.cancel()
-		})
+// timeSinceConnected returns zero unless the time is wanted, since reading the clock is not free.
+func (l *leader[R]) timeSinceConnected(wanted bool) time.Duration {
+	if !wanted {
+		return 0
 	}
+	return l.clock.Elapsed() - l.connected
+}
+
+// startTimeout returns ctx, ending after Config.Timeout unless l.timeout is stopped. stopTimeout must follow.
+func (l *leader[R]) startTimeout(ctx context.Context) context.Context {
+	timeout := l.cfg.Flights.Timeout
+	if timeout == 0 {
+		return ctx
+	}
+	f := l.flight
+	ctx, l.cancel = context.WithCancel(ctx)
+	l.timeout = time.AfterFunc(timeout, func() {
+		f.Finish(&flight.Outcome[execResult[R]]{End: flight.TimedOut})
+		l.cancel()
+	})
 	return ctx
 }
 
-func (x *execution[R]) unlimit() {
-	if x.timeout != nil {
-		x.timeout.Stop()
-		x.cancel()
+func (l *leader[R]) stopTimeout() {
+	if l.timeout != nil {
+		l.timeout.Stop()
+		l.cancel()
 	}
 }
 
 // rowsClosed ends a flight that nobody joined. Some drivers do their work while the rows are read, so only now is
 // it known whether the statement was quick.
-func (x *execution[R]) rowsClosed() {
-	x.unlimit()
-	notePace(x.text, x.flight.Finish()-x.connected, false)
+func (l *leader[R]) rowsClosed() {
+	l.stopTimeout()
+	now := l.clock.Elapsed()
+	l.flight.FinishAlone(now)
+	notePace(l.text, now-l.connected, false)
 }
 
 // ended reports whether ctx has ended. A driver that reads the deadline can notice a moment before ctx does.

@@ -46,7 +46,7 @@ func (f front) answering(t testing.TB, cfg sc.Config, res *fakedb.Result) (*data
 func TestCallersHoldOneCopy(t *testing.T) {
 	const rowCount, width = 1280, 4 << 10 // 5 MiB
 	callers := sized(2000, 200)
-	runSQL(t, openFault, pooled(4), func(r *rig) {
+	run(t, pooled(4), func(r *rig) {
 		r.serve(table(rowCount, make([]byte, width), eof))
 		grown, halfway := heapSince(), fakedb.NewGate()
 		var wg sync.WaitGroup
@@ -163,7 +163,7 @@ func TestResultIsFreedWhileItsKeyStaysBusy(t *testing.T) {
 	for _, later := range []int{1, 3} {
 		cfg := pooled(8)
 		cfg.MaxFlightAge = ms // so that the flights overlap
-		runSQL(t, openFault, cfg, func(r *rig) {
+		run(t, cfg, func(r *rig) {
 			r.serve(table(1024, make([]byte, 4<<10), eof))
 			grown, first := heapSince(), r.read(allow())
 			r.serve(taking(sec))

@@ -7,22 +7,23 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
 // An observation is a call that could have been shared and runs alone. It lasts until its rows close.
 type observation[R any] struct {
 	*Engine[R]
-	text     *sqltext.Text
-	key      flight.Key
-	values   ctxvalues.Source
-	watch    ctxvalues.Watch
-	start    clock.Instant // when it was sent
-	began    time.Duration
-	sent     time.Duration
-	answered time.Duration
-	event    Event
-	audience *audience
+	text      *sqltext.Text
+	key       flight.Key
+	values    ctxvalues.Source
+	watch     ctxvalues.Watch
+	sentAt    clock.Instant
+	began     time.Duration
+	sent      time.Duration
+	answered  time.Duration
+	report    Report
+	listeners *listeners
 }
 
 // observe runs the call alone, and compares its rows with those of the calls that it could have shared with. That
@@ -33,47 +34,62 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 		c.report(ctx, err)
 		return rows, err
 	}
-	o := &observation[R]{
-		Engine: c.Engine, text: c.Text.Kept(), key: c.key, values: c.values(ctx),
-		start: c.clock.Tick(), began: c.began, audience: c.audience,
-	}
-	o.watch.Init(c.Keys, c.known)
-	o.watch.Lend(&o.values)
-	c.event.Outcome, c.event.Reason, c.event.Waiters = OutcomeBypassed, ReasonObserve, c.overlaps.start(c.key)
-	if c.Tx != nil && !c.cfg.ShareInTx {
-		c.event.Detail = string(CauseNotEnabled)
-	} else if c.event.Shareable = c.event.Waiters > 1; c.event.Shareable {
-		c.counters.shareable.Add(1)
-	}
-
+	o := c.newObservation(ctx)
 	open := false
 	defer func() {
 		if !open {
-			o.overlaps.end(o.key, nil)
+			o.overlaps.End(o.key, nil)
 		}
 	}()
 	session, begin, statement := o.watch.Contexts(ctx)
-	if rows, _, err = c.Query.Execute(statement, Execution{Session: session, Begin: begin, Progress: o}); err != nil {
+	rows, _, err = c.Query.Execute(statement, Execution{Session: session, Begin: begin, Progress: o})
+	if err != nil {
 		if c.Tx != nil {
 			c.Tx.Fail()
 		}
 		c.report(ctx, err)
 		return rows, err
 	}
+	open = true
 	o.answered = c.clock.Elapsed()
-	c.counters.count(&c.event)
-	if o.audience != nil {
-		c.finishEvent(nil)
+	c.counters.count(&c.result)
+	if o.listeners != nil {
+		o.report = c.newReport(nil)
+		o.report.Text = o.text
 	}
-	o.event, open = c.event, true
-	return c.backend.Digesting(rows, func(d Digest, ok bool) { o.closed(ctx, d, ok) }), nil
+	return c.backend.Digesting(rows, func(d observe.Digest, ok bool) { o.closed(ctx, d, ok) }), nil
 }
 
-// Connecting and Sending implement [Progress].
+func (c *call[R]) newObservation(ctx context.Context) *observation[R] {
+	o := &observation[R]{
+		Engine:    c.Engine,
+		text:      c.Text.Kept(),
+		key:       c.key,
+		values:    c.values(ctx),
+		sentAt:    c.clock.Tick(),
+		began:     c.began,
+		listeners: c.listeners,
+	}
+	o.watch.Init(c.Keys, c.known)
+	o.watch.Lend(&o.values)
+	c.ranAlone(ReasonObserve)
+	c.result.Waiters = c.overlaps.Start(c.key)
+	if c.Tx != nil && !c.cfg.ShareInTx {
+		c.result.Detail = string(CauseNotEnabled)
+	} else if c.result.Waiters > 1 {
+		c.result.Shareable = true
+		c.counters.Shareable.Add(1)
+	}
+	return o
+}
+
+// Connecting implements [Progress].
 func (o *observation[R]) Connecting(bool) {}
 
+// Sending implements [Progress].
 func (o *observation[R]) Sending() error {
-	o.sent, o.start = o.clock.Elapsed(), o.clock.Tick()
+	o.sent = o.clock.Elapsed()
+	o.sentAt = o.clock.Tick()
 	return nil
 }
 
@@ -81,33 +97,70 @@ func (o *observation[R]) Sending() error {
 // is then its own. Other databases, and longer results, do work while the rows are read.
 const fewRows = 64
 
-func (o *observation[R]) closed(ctx context.Context, d Digest, ok bool) {
+func (o *observation[R]) closed(ctx context.Context, d observe.Digest, ok bool) {
 	now := o.clock.Elapsed()
-	o.event.Execution, o.event.Duration = now-o.sent, now-o.began
+	o.report.Duration = now - o.began
+	o.report.Execution = now - o.sent
 	if o.cfg.Dialect == sqltext.Postgres && d.Rows <= fewRows {
-		o.event.Execution = o.answered - o.sent
+		o.report.Execution = o.answered - o.sent
 	}
 	// If the driver read a value that is not in the key, sharing would have told the calls apart by it.
-	if ok && (o.text.Marker.Global || !o.watch.Findings().Matter()) {
-		o.compareRows(&read{key: shortKey(o.key), start: o.start, end: o.clock.Tick(), digest: d})
+	if ok && (o.text.Marker.Global || !o.watch.Findings().ChangesKey()) {
+		o.compareRows(d)
 	} else {
-		o.overlaps.end(o.key, nil)
+		o.overlaps.End(o.key, nil)
 	}
-	if o.audience != nil {
-		o.audience.send(ctx, &o.event)
+	if o.listeners != nil {
+		o.listeners.tell(ctx, &o.report)
 	}
 }
 
-func (o *observation[R]) compareRows(r *read) {
-	differs := o.overlaps.end(o.key, r)
-	if o.compare(o.text, r) {
-		o.event.Diverged = true
-		o.divergence.tell(shortKey(o.text.Sum()))
+func (o *observation[R]) compareRows(d observe.Digest) {
+	r := observe.NewRead(o.key, o.sentAt, o.clock.Tick())
+	r.Digest = d
+	differs := o.overlaps.End(o.key, &r)
+	if o.diverges(o.text, &r) {
+		o.report.Diverged = true
+		o.divergence.Tell(o.text.Sum())
 	} else if differs {
-		o.event.Inconclusive = true
-		o.counters.inconclusive.Add(1)
+		o.report.Inconclusive = true
+		o.counters.Inconclusive.Add(1)
 	}
-	if o.audience != nil {
-		o.repeats.note(r, o.event.Execution, &o.event)
+	if o.listeners != nil {
+		o.report.Prediction = o.repeats.Predict(&r, o.report.Execution)
 	}
+}
+
+// diverges judges a read of t, and counts and warns if the rows of t seem to go by who asks.
+func (e *Engine[R]) diverges(t *sqltext.Text, r *observe.Read) bool {
+	if !e.divergence.Judge(t.Sum(), r, e.Writes.lastActive()) {
+		return false
+	}
+	e.counters.Diverged.Add(1)
+	const message = "identical calls keep getting different rows, so sharing can give a caller another's"
+	if e.Warnings.firstAbout(t, message) {
+		e.Warnings.Warn(message, "statement", t.Redacted(),
+			"fix", "put what decides its rows in the scope, with WithScope or Config.Scope, or add the comment /* sqlcollapse off */")
+	}
+	return true
+}
+
+// watchForDivergence compares the rows of a shared execution with those of the key's earlier ones, as its starter reads
+// them. Each was made for another starter, so a missing scope shows without any further execution. The report is sent
+// before the rows are read, so the statement's next one has the finding.
+func (c *call[R]) watchForDivergence(rows R) R {
+	out := c.answer.Outcome
+	quiet := c.answer.Waiters == 1 && paceOf(c.Text).credit() == maxCredit // nobody has lately had another's rows
+	if c.result.Outcome != OutcomeExecuted || quiet || out.Value.findings.ChangesKey() {
+		return rows
+	}
+	e, text := c.Engine, c.Text.Kept()
+	r := observe.NewRead(c.key, out.SentAt, c.clock.Tick())
+	c.result.Diverged = e.divergence.Tell(text.Sum())
+	return e.backend.Digesting(rows, func(d observe.Digest, ok bool) {
+		if ok {
+			r.Digest = d
+			e.diverges(text, &r)
+		}
+	})
 }

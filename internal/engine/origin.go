@@ -100,7 +100,7 @@ func (x *execution[R]) findOrigin(ctx context.Context) bool {
 	case !sent || outage.Is(err) || ctx.Err() != nil:
 		return false
 	}
-	if x.text.Marker.Global || !x.watch.Findings().Matter() {
+	if x.text.Marker.Global || !x.watch.Findings().ChangesKey() {
 		x.origins.put(x.session, x.origin)
 	}
 	return true

@@ -71,7 +71,7 @@ func (c *call[R]) lendValues(ctx context.Context) (watch *ctxvalues.Watch, stop 
 
 // holdsConn reports whether the call may have a connection, which a question must then not wait for.
 func (c *call[R]) holdsConn() bool {
-	return c.Pinned || c.Tx != nil && (!c.Tx.HeldBack() || c.Tx.conn.Connected())
+	return c.OnOwnConn || c.Tx != nil && (!c.Tx.HeldBack() || c.Tx.conn.Connected())
 }
 
 // hasRoom reports whether the pool could open or hand out another connection.

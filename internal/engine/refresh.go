@@ -25,7 +25,7 @@ func (c *call[R]) refresh(ctx context.Context, stale *cache.Entry[Result[R]]) {
 		return
 	}
 	var r *refresh[R]
-	started := c.flights.Refresh(c.key, c.need(), func() flight.Work[product[R]] {
+	started := c.flights.Refresh(&c.key, c.need(), func() flight.Work[execResult[R]] {
 		r = c.newRefresh(ctx, stale)
 		return r
 	})
@@ -62,7 +62,7 @@ func (c *call[R]) newRefresh(ctx context.Context, stale *cache.Entry[Result[R]])
 // Lend does nothing: a refresh has the values of the call that began it, whoever joins.
 func (*refresh[R]) Lend(*ctxvalues.Source) {}
 
-func (r *refresh[R]) Run(ctx context.Context, f *flight.Flight[product[R]]) flight.Outcome[product[R]] {
+func (r *refresh[R]) Run(ctx context.Context, f *flight.Flight[execResult[R]]) *flight.Outcome[execResult[R]] {
 	defer func() {
 		r.endHookWait()
 		r.stale.Refreshed(r.clock.Elapsed())

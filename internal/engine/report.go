@@ -7,31 +7,35 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
+	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// An Event, an Outcome and a Reason are the public types of those names, which have the documentation.
-type Event struct {
-	Outcome      Outcome
-	Reason       Reason
-	Detail       string
-	Statement    string
-	Name         string
-	InTx         bool
-	KeptApartBy  string
-	Duration     time.Duration
-	Err          error
-	Execution    time.Duration
-	Waiters      int
-	Shareable    bool
-	Diverged     bool
-	Inconclusive bool
-	Repeated     [len(RepeatAges)]bool
-	Unchanged    [len(RepeatAges)]bool
-	Quickest     time.Duration
-	Remote       bool
-	FleetDown    bool
+// A callResult is what became of a call.
+type callResult struct {
+	Outcome   Outcome
+	Reason    Reason
+	Detail    string
+	Err       error
+	Execution time.Duration
+	Waiters   int
+
+	Remote, FleetDown, Shareable, Diverged bool
 }
 
+// A Report is what listeners are told of a call. Text may refer to the caller's memory.
+type Report struct {
+	callResult
+	observe.Prediction
+	Text         *sqltext.Text
+	KeptApartBy  string
+	Duration     time.Duration
+	InTx         bool
+	Inconclusive bool
+}
+
+// An Outcome and a Reason are documented with the public types of those names.
 type Outcome string
 
 const (
@@ -72,66 +76,80 @@ var reasons = [...]Reason{
 	ReasonMaxWaiters, ReasonMaxWait,
 }
 
-func (c *call[R]) begin() {
-	if c.audience = c.listeners.current.Load(); c.audience != nil {
-		c.began = c.clock.Elapsed()
-	}
+func (c *call[R]) ranAlone(reason Reason) {
+	c.result.Outcome = OutcomeBypassed
+	c.result.Reason = reason
 }
 
 // report counts the call and tells the listeners of it.
 func (c *call[R]) report(ctx context.Context, err error) {
-	c.counters.count(&c.event)
-	if c.audience != nil {
-		c.finishEvent(err)
-		c.audience.send(ctx, &c.event)
+	c.counters.count(&c.result)
+	if c.listeners != nil {
+		c.tellListeners(ctx, err)
 	}
 }
 
-// finishEvent adds what is only worth finding out if somebody listens.
-func (c *call[R]) finishEvent(err error) {
-	c.event.Duration = c.clock.Elapsed() - c.began
-	c.event.Statement, c.event.Name, c.event.InTx = c.Text.Redacted(), c.Text.Name, c.Tx != nil
-	c.event.Detail = strings.Clone(c.event.Detail) // it may be part of the caller's text
-	c.event.KeptApartBy = c.keptApartBy()
+// tellListeners is apart from report, so that its large frame is on the stack only if somebody listens.
+//
+//go:noinline
+func (c *call[R]) tellListeners(ctx context.Context, err error) {
+	r := c.newReport(err)
+	c.listeners.tell(ctx, &r)
+}
+
+func (c *call[R]) newReport(err error) Report {
+	r := Report{
+		callResult:  c.result,
+		Text:        c.Text,
+		KeptApartBy: c.keptApartBy(),
+		Duration:    c.clock.Elapsed() - c.began,
+		InTx:        c.Tx != nil,
+	}
+	r.Detail = strings.Clone(r.Detail)
 	if err != nil {
-		c.event.Err = err
+		r.Err = err
 	}
+	return r
 }
 
-// Subscribe has onQuery called for each marked query that begins before cancel is called.
-func (e *Engine[R]) Subscribe(onQuery func(context.Context, Event)) (cancel func()) {
-	e.listeners.change(func(a audience) audience { return append(a, &onQuery) })
+// A Listener gets a Report of each marked query.
+type Listener = func(context.Context, Report)
+
+// Subscribe has listen called for each marked query that begins before cancel is called.
+func (e *Engine[R]) Subscribe(listen Listener) (cancel func()) {
+	e.subscribers.change(func(all listeners) listeners { return append(all, &listen) })
 	return func() {
-		e.listeners.change(func(a audience) audience {
-			return slices.DeleteFunc(a, func(f *func(context.Context, Event)) bool { return f == &onQuery })
+		e.subscribers.change(func(all listeners) listeners {
+			return slices.DeleteFunc(all, func(l *Listener) bool { return l == &listen })
 		})
 	}
 }
 
-type audience []*func(context.Context, Event)
+type listeners []*Listener
 
-func (a *audience) send(ctx context.Context, e *Event) {
-	for _, onQuery := range *a {
-		(*onQuery)(ctx, *e)
+func (all *listeners) tell(ctx context.Context, r *Report) {
+	for _, listen := range *all {
+		(*listen)(ctx, *r)
 	}
 }
 
-// listeners is an audience that is copied when it changes.
-type listeners struct {
+// subscribers holds the listeners, which are copied when they change.
+type subscribers struct {
 	mu      sync.Mutex
-	current atomic.Pointer[audience] // nil if nobody listens
+	current atomic.Pointer[listeners] // nil if nobody listens
 }
 
-func (l *listeners) change(edit func(audience) audience) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var a audience
-	if old := l.current.Load(); old != nil {
-		a = slices.Clone(*old)
+func (s *subscribers) change(edit func(listeners) listeners) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all listeners
+	if old := s.current.Load(); old != nil {
+		all = slices.Clone(*old)
 	}
-	if a = edit(a); len(a) > 0 {
-		l.current.Store(&a)
+	all = edit(all)
+	if len(all) > 0 {
+		s.current.Store(&all)
 	} else {
-		l.current.Store(nil)
+		s.current.Store(nil)
 	}
 }

@@ -167,9 +167,6 @@ func runSQL(t *testing.T, only string, cfg sc.Config, test func(*rig)) {
 	t.Run("sql only, for "+only, func(t *testing.T) { front{}.run(t, cfg, test) })
 }
 
-// openFault is for a test that should pass on pgxcollapse too, and does not.
-const openFault = "a fault in pgxcollapse"
-
 // runSQLCase is runSQL in a subtest.
 func runSQLCase(t *testing.T, name, only string, cfg sc.Config, test func(*rig)) {
 	t.Helper()

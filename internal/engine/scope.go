@@ -39,8 +39,8 @@ func (c *call[R]) findScope(ctx context.Context) bool {
 	if c.Tx != nil {
 		c.scope.meet(c.scopeOf(c.Tx.ctx, marksOf(c.Tx.ctx)))
 	}
-	if c.Checkout != nil {
-		c.scope.meet(c.scopeOf(c.Checkout, marksOf(c.Checkout)))
+	if c.SessionContext != nil {
+		c.scope.meet(c.scopeOf(c.SessionContext, marksOf(c.SessionContext)))
 	}
 	return c.scope.shareable && (c.scope.complete || c.Tx != nil && c.Tx.setup.saysWhoAsks())
 }
@@ -49,14 +49,14 @@ func (s *scope) empty() bool { return s.tenant == "" && len(s.parts) == 0 }
 
 // meet takes in the scope of the context that a sql.Conn or a transaction began with. Its session belongs to that one, so a
 // statement in any other scope must not be shared.
-func (s *scope) meet(checkout scope) {
+func (s *scope) meet(began scope) {
 	switch {
-	case checkout.empty():
+	case began.empty():
 		s.sessionGiven = false
 	case s.empty():
-		*s = checkout
+		*s = began
 		s.given = false // the statement's own context still has none
-	case s.tenant != checkout.tenant || !bytes.Equal(s.parts, checkout.parts) || s.nesting != checkout.nesting:
+	case s.tenant != began.tenant || !bytes.Equal(s.parts, began.parts) || s.nesting != began.nesting:
 		s.shareable = false
 	}
 }
@@ -75,8 +75,8 @@ func (c *call[R]) values(ctx context.Context) ctxvalues.Source {
 		Session: ctx, Statement: ctx, Nesting: c.scope.nesting,
 		SessionScoped: c.scope.sessionGiven, StatementScoped: c.scope.given,
 	}
-	if c.Checkout != nil {
-		s.Session = c.Checkout
+	if c.SessionContext != nil {
+		s.Session = c.SessionContext
 	}
 	if c.Tx != nil {
 		s.Begin = c.Tx.ctx

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
-	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -60,7 +59,8 @@ func WithTags(ctx context.Context, tags []string) context.Context {
 
 // tagsOf returns the names of the tags of a statement, of its context and of its transaction's, or says why they cannot
 // be had. tx may be nil.
-func tagsOf(m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
+// room is empty, and is used for the tags if they fit.
+func tagsOf(room []cache.Name, m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
 	list := tagList{names: m.tags, count: m.tagCount, bad: m.badTags}
 	if tx != nil && tx.labels != m {
 		list.addLabels(tx.labels)
@@ -76,10 +76,10 @@ func tagsOf(m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad 
 	for len(args) > 0 && argkey.IsOption(args[0].Value) {
 		args = args[1:]
 	}
-	list.names = append(make([]cache.Name, 0, len(list.names)+len(t.Marker.Tags)), list.names...)
-	var room [64]byte
+	list.names = append(slices.Grow(room, len(list.names)+len(t.Marker.Tags)), list.names...)
+	var text [64]byte
 	for _, template := range t.Marker.Tags {
-		list.expand(room[:0], template, args, false)
+		list.expand(text[:0], template, args, false)
 		if list.bad != "" {
 			return nil, list.bad
 		}
@@ -158,10 +158,10 @@ func (l *tagList) add(tag []byte, extra bool) {
 	}
 }
 
-// TagWrite adds to pending what a write has to forget once it has committed: its tags or, if those cannot be had,
+// tagsOfWrite returns what a write has to forget once it has committed: its tags or, if those cannot be had,
 // everything. tx is nil outside a transaction.
-func (e *Engine[R]) TagWrite(ctx context.Context, tx *Tx, t *sqltext.Text, args Args, pending *cache.Set) {
-	tags, bad := tagsOf(marksOf(ctx).labels, tx, t, args)
+func (e *Engine[R]) tagsOfWrite(ctx context.Context, tx *Tx, t *sqltext.Text, args Args) []cache.Name {
+	tags, bad := tagsOf(nil, marksOf(ctx).labels, tx, t, args)
 	switch {
 	case bad != "":
 		e.Warnings.forgotAll(t, bad)
@@ -169,32 +169,10 @@ func (e *Engine[R]) TagWrite(ctx context.Context, tx *Tx, t *sqltext.Text, args 
 	case t.Has(sqltext.SessionCommitPrepared) && e.seen.taggedWrite.Load(): // its writes' tags are not known here
 		tags = []cache.Name{cache.Everything}
 	}
-	pending.Add(tags...)
 	if len(tags) > 0 && !e.seen.taggedWrite.Load() {
 		e.seen.taggedWrite.Store(true)
 	}
-}
-
-// MayHaveCommitted follows a write outside a transaction whose rows are still open. Its caller may read again before
-// closing them. Committed must still follow, and tells the fleet.
-func (e *Engine[R]) MayHaveCommitted(pending *cache.Set) {
-	e.Writes.Note()
-	if names := pending.Names(); len(names) > 0 {
-		e.cache.Forget(names...)
-	}
-}
-
-// Committed forgets what TagWrite has added to pending, and empties that. err is the error of the write or the commit,
-// which may have taken effect all the same.
-func (e *Engine[R]) Committed(ctx context.Context, pending *cache.Set, err error) {
-	names := pending.Take()
-	if len(names) == 0 {
-		return
-	}
-	if outage.MayYetCommit(err) {
-		e.unsettled.add(names)
-	}
-	_ = e.forget(context.WithoutCancel(ctx), names...) // a write never fails because of the fleet
+	return tags
 }
 
 // ForgetTags is the public method of that name.

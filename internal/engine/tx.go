@@ -33,7 +33,6 @@ type Tx struct {
 	server serverCheck
 
 	endedByStatement bool // a COMMIT or ROLLBACK was sent as text
-	endFailed        bool // and one of those failed
 	lent             bool // the application has had its connection, and may have written there
 }
 
@@ -207,12 +206,12 @@ func (c *call[R]) hasHiddenWrite() bool {
 
 // leaveTx follows a call in a transaction.
 func (c *call[R]) leaveTx(err error) {
-	cached := c.event.Outcome == OutcomeCached || c.event.Outcome == OutcomeStale
-	if cached || c.event.Remote {
+	cached := c.result.Outcome == OutcomeCached || c.result.Outcome == OutcomeStale
+	if cached || c.result.Remote {
 		c.Tx.server.readElsewhere = true
 	}
 	switch {
-	case err == nil && c.event.Err == nil:
+	case err == nil && c.result.Err == nil:
 	case cached:
 		c.Tx.resume() // the caller got a cached result in place of the error
 	default:

@@ -37,7 +37,9 @@ func (c *call[R]) judge(ctx context.Context) bool {
 		c.Text = t
 	}
 	if c.catalog == nil || t.Class == sqltext.Unsafe {
-		c.distrustGlobal()
+		if t.Marker.Global {
+			c.distrustGlobal()
+		}
 		return true
 	}
 	if judged := t.Verdict.Load().Holding(t); judged != nil {
@@ -52,8 +54,11 @@ func (s *setup) setsAll(names []string) bool {
 }
 
 // distrustGlobal ignores the word global on a database of unknown kind, which cannot be asked about its policies.
+// It is not inlined, since its large frame would then be on the stack of every caller.
+//
+//go:noinline
 func (c *call[R]) distrustGlobal() {
-	if c.Text.Marker.Global && c.catalog == nil && !c.cfg.Mock {
+	if c.catalog == nil && !c.cfg.Mock {
 		s := c.Text.Statement
 		s.Marker.Global = false
 		s.Hidden.NotGlobal = "what the catalog cannot be asked without Config.Dialect"
@@ -101,7 +106,7 @@ func (c *call[R]) needsVerdict(t *sqltext.Text) bool {
 }
 
 func (c *call[R]) mayShareIfHarmless(t *sqltext.Text) bool {
-	reason, _ := c.Mark.obstacle(t, c.Pinned || c.Tx != nil && (c.Tx.why != "" || t.ReadsTxState))
+	reason, _ := c.Mark.obstacle(t, c.OnOwnConn || c.Tx != nil && (c.Tx.why != "" || t.ReadsTxState))
 	return reason == "" || reason == ReasonUnknownFunc && c.catalog.ClearsFunctions()
 }
 
@@ -111,7 +116,7 @@ func (c *call[R]) acceptsCached() bool {
 		defaults = new(Freshness)
 	}
 	fresh := c.Mark.fresh.with(&c.Text.Marker, defaults)
-	return fresh.keepFor() > 0
+	return fresh.cacheFor() > 0
 }
 
 // hopedFor returns t as it would be judged if all that it uses only read.
@@ -134,26 +139,31 @@ func asHoped(hoped, judged *sqltext.Text, inTx bool) bool {
 }
 
 // awaitVerdict comes first in the execution of a call that had none. If it reports false, out ends the flight.
-func (x *execution[R]) awaitVerdict(ctx context.Context) (out flight.Outcome[product[R]], ok bool) {
-	err := x.catalog.Await(ctx, x.unjudged, x.catalogConn(x.query, &x.watch, x.flight.Connecting))
+func (x *execution[R]) awaitVerdict(ctx context.Context) (out *flight.Outcome[execResult[R]], ok bool) {
+	err := x.catalog.Await(ctx, x.unjudged, x.catalogConn(x.query, &x.watch, x.connectingFor(x.flight)))
 	switch {
 	case errors.Is(err, catalog.ErrLate), ctx.Err() != nil:
-		return flight.Outcome[product[R]]{End: flight.Void}, false
+		return x.again(), false
 	case err != nil: // the query would have had no connection either
 		return x.failed(err, true), false
 	}
 	judged, _ := x.catalog.Judge(x.unjudged)
 	if !asHoped(x.text, judged, x.tx != nil) {
-		return flight.Outcome[product[R]]{End: flight.Void}, false
+		return x.again(), false
 	}
 	x.flight.Waiting()
 	return out, true
 }
 
+// connectingFor returns what tells f that the question has its place in the pool. The question may outlast the flight.
+func (x *execution[R]) connectingFor(f *flight.Flight[execResult[R]]) func(idle bool) {
+	return func(idle bool) { f.Connecting(x.clock.Elapsed(), idle) }
+}
+
 // verdictAllows reports whether a call that joined a flight without a verdict may take its answer. The flight has gone
 // by its starter's text, whose comment may vouch for more.
-func (c *call[R]) verdictAllows(a *flight.Answer[product[R]]) bool {
-	if c.unjudged == nil || a.Started || a.Outcome.Value.noConn || a.End == flight.Void || a.End == flight.TimedOut {
+func (c *call[R]) verdictAllows(a *flight.Answer[execResult[R]]) bool {
+	if c.unjudged == nil || a.Started || a.Outcome.Value.noConn || a.End == flight.Again || a.End == flight.TimedOut {
 		return true
 	}
 	judged, standing := c.catalog.Judge(c.unjudged)
@@ -184,8 +194,8 @@ func (e *Engine[R]) noteSchemaChange(t *sqltext.Text, pending *Uncommitted) {
 }
 
 // schemaMayHaveChanged follows the end of a write, and again the end of its transaction.
-func (e *Engine[R]) schemaMayHaveChanged(pending *Uncommitted) {
-	if pending.changesSchema {
+func (e *Engine[R]) schemaMayHaveChanged(changesSchema bool) {
+	if changesSchema && e.catalog != nil {
 		e.catalog.SchemaChanged()
 	}
 }

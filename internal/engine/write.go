@@ -1,11 +1,10 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -16,11 +15,12 @@ type Write[R any] struct {
 	tx      *Tx // nil outside a transaction
 	pending *Uncommitted
 
-	commits bool // one of its statements commits whatever came before
-	endsTx  bool // one of them is a COMMIT or a ROLLBACK
+	own           []cache.Name // the tags of its own statements
+	changesSchema bool
+	endsTx        bool // one of its statements is a COMMIT or a ROLLBACK, or commits as they do
 }
 
-// Uncommitted is what has been written on one connection since the last commit there.
+// Uncommitted is what has been written on one connection, and is not known to have been committed or rolled back.
 type Uncommitted struct {
 	tags          cache.Set
 	changesSchema bool
@@ -31,8 +31,8 @@ type TxStatus uint8
 
 const (
 	TxUnknown TxStatus = iota // the engine goes by the statements that it has seen
-	TxOpen
-	TxNone
+	TxOpen                    // the server has said so, or a statement may have begun one
+	TxNone                    // the server has said so
 )
 
 // BeginWrite comes before anything of the call is sent. tx is nil outside a transaction. End or EndTx must follow.
@@ -43,52 +43,58 @@ func (e *Engine[R]) BeginWrite(tx *Tx, pending *Uncommitted) Write[R] {
 
 // Add comes before each of the call's statements that writes.
 func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
-	w.engine.TagWrite(ctx, w.tx, t, args, &w.pending.tags)
+	e := w.engine
+	tags := e.tagsOfWrite(ctx, w.tx, t, args)
+	w.pending.tags.Add(tags...)
+	w.own = append(w.own, tags...)
 	if t.ChangesSchema {
-		w.engine.noteSchemaChange(t, w.pending)
+		w.changesSchema = true
+		e.noteSchemaChange(t, w.pending)
 	}
-	if t.Has(sqltext.SessionCommit) || w.engine.cfg.Dialect == sqltext.MySQL && t.Has(sqltext.SessionBegin) {
-		w.commits = true
-	}
-	if t.Has(sqltext.SessionCommit, sqltext.SessionRollback) {
+	if t.Has(sqltext.SessionCommit, sqltext.SessionRollback) || e.cfg.Dialect == sqltext.MySQL && t.Has(sqltext.SessionBegin) {
 		w.endsTx = true
 	}
 }
 
 // RowsOpen says that the call has returned rows. Outside a transaction it may have committed already, and its caller
-// may read again before closing them.
+// may read again before closing them. The fleet is told only by End.
 func (w *Write[R]) RowsOpen() {
-	if w.tx == nil {
-		w.engine.schemaMayHaveChanged(w.pending)
-		w.engine.MayHaveCommitted(&w.pending.tags)
+	if w.tx != nil {
+		return
+	}
+	w.engine.Writes.Note()
+	w.engine.schemaMayHaveChanged(w.changesSchema)
+	if len(w.own) > 0 {
+		w.engine.cache.Forget(w.own...)
 	}
 }
 
-// End comes before the caller is told that the call has ended, well or not. It forgets the tags of all that may have
-// been committed by now. err is an error that leaves the outcome open, if the front end can tell those from others.
-func (w *Write[R]) End(ctx context.Context, failed bool, err error, status TxStatus) {
-	w.engine.Writes.End()
+// End comes before the caller is told that the call has ended, well or not. lostErr is its error, unless the front end
+// knows that the server has answered.
+//
+// It forgets the tags of all that may have been committed by now, and keeps those of all that may be committed later.
+// Once a transaction has been begun or ended by a statement, that can be both: "COMMIT; UPDATE …; BEGIN" is one call,
+// and a COMMIT that failed may never have been sent.
+func (w *Write[R]) End(ctx context.Context, failed bool, lostErr error, status TxStatus) {
+	e := w.engine
+	e.Writes.End()
 	if w.tx != nil && w.endsTx {
-		w.tx.endedByStatement = true // the statements that follow commit by themselves
-		w.tx.endFailed = w.tx.endFailed || failed
+		w.tx.endedByStatement = true
 	}
-	stillInTx := status == TxOpen || status == TxUnknown && w.tx != nil && !w.tx.endedByStatement
-	if stillInTx && !w.commits {
-		if w.engine.cfg.Dialect == sqltext.MySQL { // which commits at DDL
-			w.engine.schemaMayHaveChanged(w.pending)
-		}
-		return
+	switch {
+	case status == TxNone || status == TxUnknown && w.tx == nil:
+		e.committed(ctx, w.pending, lostErr)
+	case w.endsTx && failed:
+		e.mayHaveCommitted(ctx, w.pending.tags.Names(), w.pending.changesSchema, lostErr)
+	case w.endsTx:
+		e.committed(ctx, w.pending, lostErr)
+		w.pending.tags.Add(w.own...)
+		w.pending.changesSchema = w.changesSchema
+	case w.tx == nil || w.tx.endedByStatement:
+		e.mayHaveCommitted(ctx, w.own, w.changesSchema, lostErr)
+	case w.changesSchema && e.cfg.Dialect == sqltext.MySQL: // which commits at DDL
+		e.mayHaveCommitted(ctx, w.pending.tags.Names(), true, lostErr)
 	}
-	// A COMMIT or ROLLBACK that failed may never have been sent. What it was to end can then still be committed later.
-	var mayBeUncommitted []cache.Name
-	mayChangeSchema := false
-	if status != TxNone && (failed && w.commits || w.tx != nil && w.tx.endFailed) {
-		mayBeUncommitted = w.pending.tags.Names()
-		mayChangeSchema = w.pending.changesSchema
-	}
-	w.engine.committed(ctx, w.pending, err)
-	w.pending.tags.Add(mayBeUncommitted...)
-	w.pending.changesSchema = mayChangeSchema
 }
 
 // EndTx is End for the Commit or Rollback of a transaction that has written.
@@ -102,16 +108,29 @@ func (w *Write[R]) EndTx(ctx context.Context, commit bool, err error) {
 	}
 }
 
+// committed forgets what is pending, and empties that.
 func (e *Engine[R]) committed(ctx context.Context, pending *Uncommitted, err error) {
-	e.schemaMayHaveChanged(pending)
+	tags, changesSchema := pending.tags.Take(), pending.changesSchema
 	pending.changesSchema = false
-	e.Committed(ctx, &pending.tags, err)
+	e.mayHaveCommitted(ctx, tags, changesSchema, err)
+}
+
+// mayHaveCommitted forgets tags. err is the error of the write or the commit, which may take effect all the same.
+func (e *Engine[R]) mayHaveCommitted(ctx context.Context, tags []cache.Name, changesSchema bool, err error) {
+	e.schemaMayHaveChanged(changesSchema)
+	if len(tags) == 0 {
+		return
+	}
+	if outage.MayYetCommit(err) {
+		e.unsettled.add(tags)
+	}
+	_ = e.forget(context.WithoutCancel(ctx), tags...) // a write never fails because of the fleet
 }
 
 // LendConn says that the application is given a connection, on which it can write and commit unseen until TakeBackConn.
 // Those writes have the tags of ctx and of tx, which may be nil. again says that it has been given this one before.
 func (e *Engine[R]) LendConn(ctx context.Context, tx *Tx, pending *Uncommitted, again bool) {
-	e.TagWrite(ctx, tx, e.Texts.Lookup(""), nil, &pending.tags)
+	pending.tags.Add(e.tagsOfWrite(ctx, tx, e.Texts.Lookup(""), nil)...)
 	if tx != nil {
 		tx.lent = true
 	}
@@ -130,17 +149,10 @@ func (e *Engine[R]) TakeBackConn(ctx context.Context, pending *Uncommitted) {
 // AddTags makes the tags of ctx hold for the rest of the transaction, as those of its own context do. It is for the
 // context of a savepoint.
 func (tx *Tx) AddTags(ctx context.Context) {
-	added := marksOf(ctx).labels
-	if added.badTags == "" && cache.Covers(tx.labels.tags, added.tags) {
-		return
+	list := tagList{names: tx.labels.tags, count: tx.labels.tagCount, bad: tx.labels.badTags}
+	list.addLabels(marksOf(ctx).labels)
+	if list.count > maxTags {
+		list = tagList{bad: tooManyTags}
 	}
-	both := &labels{tags: slices.Clone(tx.labels.tags), badTags: cmp.Or(tx.labels.badTags, added.badTags)}
-	for _, tag := range added.tags {
-		if len(both.tags) == maxTags {
-			both.badTags = tooManyTags
-		} else if !slices.Contains(both.tags, tag) {
-			both.tags = append(both.tags, tag)
-		}
-	}
-	tx.labels = both
+	tx.labels = &labels{tags: list.names, tagCount: list.count, badTags: list.bad}
 }

@@ -25,7 +25,7 @@ const (
 type Work[T any] interface {
 	// Run executes on a goroutine of its own, and tells f how far it has come. ctx ends when the outcome is no
 	// longer wanted.
-	Run(ctx context.Context, f *Flight[T]) Outcome[T]
+	Run(ctx context.Context, f *Flight[T]) *Outcome[T]
 
 	// Lend gives the work the context values of its first waiter, or nil if it has none. It is called under a lock.
 	Lend(*ctxvalues.Source)
@@ -39,37 +39,49 @@ type Flight[T any] struct {
 	born  time.Duration
 
 	// Guarded by the shard's mutex, and read-only once the state is ended.
-	state     state
-	refresh   bool // it goes on with no waiters
-	overdue   bool // it takes no more waiters, and leaves its lane to a newer flight
-	unproven  bool // its connection has been idle, so the link may be dead
-	second    bool // it was started beside an overdue flight
-	waiters   waiterList
-	need      Need          // the strictest of any waiter, and the longest KeepFor
-	sentAfter clock.Instant // its result will have been sent after this; Never while anyone may join
-	placedAt  time.Duration // from when MaxFlightAge counts
-	hurryAt   time.Duration // when a waiter has spent an eighth of its time in the queue
-	hurried   bool          // an extra lane has been considered for hurryAt
-	timer     *time.Timer
-	done      chan struct{} // closed at the end; made for the first call that has to wait
-	outcome   *Outcome[T]
-	source    *Flight[T] // whose outcome that is
+	state         state
+	refresh       bool // it goes on with no waiters
+	overdue       bool // it takes no more waiters, and no longer counts towards MaxRunning
+	idleConn      bool // its connection has been idle, so the link may be dead
+	besideOverdue bool // it was started while another flight of its key was overdue
+	waiters       waiterList
+	need          Need          // the strictest of any waiter, and the longest CacheFor
+	sentAfter     clock.Instant // its result will have been sent after this; Never while anyone may join
+	agesFrom      time.Duration // when MaxFlightAge began to count
+	hurryAt       time.Duration // when a waiter has spent an eighth of its time in the queue
+	hurried       bool          // starting it beyond MaxRunning has been considered for hurryAt
+	timer         *time.Timer
+	done          chan struct{} // closed at the end; made for the first call that has to wait
+	outcome       *Outcome[T]
+	source        *Flight[T] // whose outcome that is
 }
 
 func newFlight[T any](work Work[T]) *Flight[T] {
-	return &Flight[T]{
-		work: work, need: Need{MaxAge: clock.Forever},
-		sentAfter: clock.Never, placedAt: clock.Forever, hurryAt: clock.Forever,
-	}
+	f := new(Flight[T])
+	f.init(work)
+	return f
 }
+
+func (f *Flight[T]) init(work Work[T]) {
+	f.work = work
+	f.need.MaxAge = clock.Forever
+	f.sentAfter = clock.Never
+	f.agesFrom = clock.Forever
+	f.hurryAt = clock.Forever
+}
+
+// The work tells its flight how far it has come by the next four methods, in this order. It calls the first two only if
+// it asks other processes, and may go back to Connecting to try another connection.
 
 // Asking says that the work is about to ask other processes, and returns what their result must satisfy and how
 // long the waiters can queue for it, where zero means no limit. Calls that need more no longer join.
 func (f *Flight[T]) Asking() (need Need, patience time.Duration) {
 	f.update(func(now time.Duration) {
-		// The wait counts towards MaxFlightAge. Else new calls would join for ever, and none take over a hung lease.
-		f.state, f.sentAfter, f.placedAt = asking, f.need.after(), now
-		if need = f.need; f.hurryAt != clock.Forever {
+		f.state = asking
+		f.sentAfter = f.need.after()
+		f.agesFrom = now // or new calls would join for ever, and none would take over from a process that hangs
+		need = f.need
+		if f.hurryAt != clock.Forever {
 			patience = max(f.hurryAt-now, 1)
 		}
 	})
@@ -78,12 +90,20 @@ func (f *Flight[T]) Asking() (need Need, patience time.Duration) {
 
 // Waiting says that the work will execute after all, once it has a place in the pool.
 func (f *Flight[T]) Waiting() {
-	f.update(func(time.Duration) { f.state, f.sentAfter, f.placedAt = waiting, clock.Never, clock.Forever })
+	f.update(func(time.Duration) {
+		f.state = waiting
+		f.sentAfter = clock.Never
+		f.agesFrom = clock.Forever
+	})
 }
 
-// Connecting says that the work has its place in the pool, and whether that came with an idle connection.
-func (f *Flight[T]) Connecting(idle bool) {
-	f.update(func(now time.Duration) { f.state, f.placedAt, f.unproven = connecting, now, idle })
+// Connecting says that the work has its place in the pool at the time now, and whether that came with an idle connection.
+func (f *Flight[T]) Connecting(now time.Duration, idle bool) {
+	f.updateAt(now, func(now time.Duration) {
+		f.state = connecting
+		f.agesFrom = now
+		f.idleConn = idle
+	})
 }
 
 // Sending must be called just before the query leaves. It returns an instant before which it did not, and which
@@ -94,16 +114,27 @@ func (f *Flight[T]) Sending() clock.Instant {
 	defer q.shard.mu.Unlock()
 	now := q.group.clock.Tick()
 	if f.state != ended {
-		f.state, f.sentAfter = sent, now
+		f.state = sent
+		f.sentAfter = now
 	}
 	return now + 1
 }
 
-// Need returns what the waiters so far need, and false if the flight has ended.
-func (f *Flight[T]) Need() (Need, bool) {
+// A Status is a flight as it is at one moment.
+type Status struct {
+	Need         // of its waiters so far
+	Waiters  int // that it has, or had at its end
+	Ended    bool
+	TimedOut bool
+}
+
+// Status may be called at any time.
+func (f *Flight[T]) Status() Status {
 	f.queue.shard.mu.Lock()
 	defer f.queue.shard.mu.Unlock()
-	return f.need, f.state != ended
+	s := Status{Need: f.need, Waiters: f.waiters.count, Ended: f.state == ended}
+	s.TimedOut = s.Ended && f.outcome.End == TimedOut
+	return s
 }
 
 // update runs change under the lock, unless the flight has ended, and starts the queued flight if that may now go.
@@ -117,7 +148,7 @@ func (f *Flight[T]) updateAt(now time.Duration, change func(now time.Duration)) 
 	var next *Flight[T]
 	if f.state != ended {
 		change(now)
-		next = q.advanceLocked(now)
+		next = q.advanceLocked(now, false)
 	}
 	q.shard.mu.Unlock()
 	next.start()
@@ -138,13 +169,7 @@ func (f *Flight[T]) lendLocked() {
 	case f.waiters.first == nil:
 		f.work.Lend(nil)
 	default:
+		f.waiters.first.lent = true
 		f.work.Lend(&f.waiters.first.Values)
 	}
-}
-
-// Abandoned reports whether the flight has ended for want of waiters, or because another has answered them.
-func (f *Flight[T]) Abandoned() bool {
-	f.queue.shard.mu.Lock()
-	defer f.queue.shard.mu.Unlock()
-	return f.state == ended && f.outcome.End != TimedOut
 }

@@ -27,7 +27,7 @@ type rig struct {
 func run(t *testing.T, cfg Config, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		cfg.Lanes, cfg.MaxRefreshes = max(cfg.Lanes, 1), 1
+		cfg.MaxRunning, cfg.MaxRefreshes = max(cfg.MaxRunning, 1), 1
 		if cfg.MaxWaiters == 0 {
 			cfg.MaxWaiters = 100
 		}
@@ -54,15 +54,16 @@ type work struct {
 
 func (*work) Lend(*ctxvalues.Source) {}
 
-func (w *work) Run(ctx context.Context, f *Flight[int]) Outcome[int] {
-	f.Connecting(true)
+func (w *work) Run(ctx context.Context, f *Flight[int]) *Outcome[int] {
+	f.Connecting(f.queue.group.clock.Elapsed(), true)
 	w.ctx, w.sentAt = ctx, f.Sending()
 	w.started <- w
 	select {
 	case end := <-w.ending:
-		return end()
+		out := end()
+		return &out
 	case <-ctx.Done():
-		return Outcome[int]{End: Failed, Err: ctx.Err()}
+		return &Outcome[int]{End: Failed, Err: ctx.Err()}
 	}
 }
 
@@ -95,7 +96,11 @@ func (r *rig) complete(w *work) {
 
 func (r *rig) join(ctx context.Context, need Need) <-chan Answer[int] {
 	answer := make(chan Answer[int], 1)
-	go func() { answer <- r.Join(ctx, key, &Waiter{Need: need}, r.newWork) }()
+	go func() {
+		var a Answer[int]
+		r.Join(ctx, &key, &Waiter{Need: need}, starter(r.newWork), &a)
+		answer <- a
+	}()
 	synctest.Wait()
 	return answer
 }
@@ -221,32 +226,32 @@ func TestOneWaiterTakesAStream(t *testing.T) {
 
 func TestFollowersOfALeader(t *testing.T) {
 	run(t, Config{}, func(r *rig) {
-		f := r.Lead(key, new(Waiter), false)
+		f := r.Lead(&key, new(Need), false)
 		sentAt := f.Sending()
-		if r.Lead(key, new(Waiter), false) != nil {
+		if r.Lead(&key, new(Need), false) != nil {
 			r.Error("a key got two leaders")
 		}
 		follower := r.join(r.Context(), Need{})
-		if f.Unjoined() {
+		if f.CloseIfNoWaiters() {
 			r.Error("the follower was not noticed")
 		}
-		f.Land(Outcome[int]{End: Complete, Value: 7, SentAt: sentAt})
+		f.Finish(&Outcome[int]{End: Complete, Value: 7, SentAt: sentAt})
 		r.want(follower, Complete, 7)
 
 		// A leader that reads the driver's own rows takes nobody with it, and holds nobody up.
-		if f = r.Lead(key, new(Waiter), false); !f.Unjoined() {
+		if f = r.Lead(&key, new(Need), false); !f.CloseIfNoWaiters() {
 			r.Error("a follower was made up")
 		}
 		late := r.join(r.Context(), Need{})
 		r.complete(r.next())
 		r.want(late, Complete, 1)
-		f.Finish()
+		f.FinishAlone(0)
 	})
 }
 
 func TestRefreshNeedsNoWaiter(t *testing.T) {
 	run(t, Config{}, func(r *rig) {
-		if !r.Refresh(key, Need{}, r.newWork) || r.Refresh(key, Need{}, r.newWork) || r.Refresh(Key{2}, Need{}, r.newWork) {
+		if !r.Refresh(&key, Need{}, r.newWork) || r.Refresh(&key, Need{}, r.newWork) || r.Refresh(&Key{2}, Need{}, r.newWork) {
 			r.Error("there must be one refresh for a key, and MaxRefreshes in all")
 		}
 		w := r.next()
@@ -261,3 +266,7 @@ func TestRefreshNeedsNoWaiter(t *testing.T) {
 		}
 	})
 }
+
+type starter func() Work[int]
+
+func (s starter) NewWork() Work[int] { return s() }

@@ -2,7 +2,7 @@
 // for it. The package knows nothing of SQL.
 //
 // There is one rule: a call accepts only a flight that was sent after the instant that it names. A call that finds
-// no such flight starts one if its key has a free lane, and otherwise joins the key's one queued flight.
+// no such flight starts one if its key has few enough running, and otherwise joins the key's one queued flight.
 //
 // All the state of a key is guarded by its shard's mutex, under which nothing slow runs and no work is started.
 package flight
@@ -20,14 +20,14 @@ type Key = [32]byte
 
 // Config holds the limits. Only Timeout and MaxWait may be zero, which means none.
 type Config struct {
-	Lanes        int // flights that a key may have running; queue.go has the exceptions
+	MaxRunning   int // flights that a key may have running; queue.go has the exceptions
 	Timeout      time.Duration
 	MaxFlightAge time.Duration
 	MaxWait      time.Duration
 	MaxWaiters   int
 	MaxRefreshes int
 
-	// Busy reports whether an extra lane would take a connection that others need. It is called under a lock.
+	// Busy reports whether a flight beyond MaxRunning would take a connection that others need.
 	Busy func() bool
 
 	// Panicked returns the error for the waiters of work that panicked or ended its goroutine.
@@ -42,14 +42,15 @@ type Group[T any] struct {
 	failed    atomic.Int64
 	timedOut  atomic.Int64
 	closed    atomic.Bool
-	void      Outcome[T] // of every flight that ends with nothing to give
+	again     Outcome[T] // of every flight that ends with nothing to give
 	shards    [256]shard[T]
 }
 
 type shard[T any] struct {
 	mu     sync.Mutex
 	queues map[Key]*queue[T]
-	_      [48]byte // keeps neighbours off this cache line
+	spare  *queue[T] // the last that was removed, to save the next key an allocation
+	_      [40]byte  // keeps neighbours off this cache line
 }
 
 // NewGroup returns a Group with no flights.

@@ -13,19 +13,29 @@ type queue[T any] struct {
 	shard   *shard[T]
 	key     Key
 	running []*Flight[T] // in order of launch
-	next    *Flight[T]   // queued for a lane
+	next    *Flight[T]   // waits for a running one to end
 
-	timer  *time.Timer // looks at next again when time alone may free a lane
+	timer  *time.Timer // looks at next again when time alone may let it start
 	wakeAt time.Duration
 }
 
 // queueLocked returns the queue of key, which it makes if there is none.
 func (g *Group[T]) queueLocked(s *shard[T], key *Key) *queue[T] {
-	q := s.queues[*key]
-	if q == nil {
-		q = &queue[T]{group: g, shard: s, key: *key, wakeAt: clock.Forever}
-		s.queues[*key] = q
+	if q := s.queues[*key]; q != nil {
+		return q
 	}
+	return g.newQueueLocked(s, key)
+}
+
+// newQueueLocked may reuse a queue that ended flights still point to. They use only its group and shard, which stay.
+func (g *Group[T]) newQueueLocked(s *shard[T], key *Key) *queue[T] {
+	q := s.spare
+	s.spare = nil
+	if q == nil {
+		q = &queue[T]{group: g, shard: s, wakeAt: clock.Forever}
+	}
+	q.key = *key
+	s.queues[*key] = q
 	return q
 }
 
@@ -72,7 +82,7 @@ func (q *queue[T]) ageLocked(now time.Duration) (next time.Duration) {
 		if f.overdue || f.state == streaming {
 			continue
 		}
-		if due := clock.Add(f.placedAt, allowed); due <= now {
+		if due := clock.Add(f.agesFrom, allowed); due <= now {
 			f.overdue = true
 			allowed = clock.Add(allowed, allowed)
 		} else {
@@ -83,13 +93,15 @@ func (q *queue[T]) ageLocked(now time.Duration) (next time.Duration) {
 }
 
 // advanceLocked must follow every change. If the queued flight may go, it returns that, for the caller to start
-// once it has unlocked. A queue with no flight left is removed.
-func (q *queue[T]) advanceLocked(now time.Duration) (launched *Flight[T]) {
+// once it has unlocked. A queue with no flight left is removed. hurry lets the flight go beyond MaxRunning.
+func (q *queue[T]) advanceLocked(now time.Duration, hurry bool) (launched *Flight[T]) {
 	wakeAt := clock.Forever
 	if f := q.next; f != nil {
 		wakeAt = q.ageLocked(now)
-		if q.hasLaneLocked(f, now) {
-			launched, q.next, wakeAt = f, nil, clock.Forever
+		if hurry || q.mayStartLocked(f) {
+			launched = f
+			q.next = nil
+			wakeAt = clock.Forever
 			f.launchLocked()
 		} else if !f.hurried {
 			wakeAt = min(wakeAt, f.hurryAt)
@@ -98,31 +110,25 @@ func (q *queue[T]) advanceLocked(now time.Duration) (launched *Flight[T]) {
 	q.wakeLocked(wakeAt, now)
 	if len(q.running) == 0 && q.next == nil && q.shard.queues[q.key] == q {
 		delete(q.shard.queues, q.key)
+		q.shard.spare = q
 	}
 	return launched
 }
 
-// hasLaneLocked reports whether the queued flight f may go. An overdue flight takes no lane. Nor does one that was
-// forgotten, but only one: a stream of Forgets would else fill the pool. And f gets an extra lane once waiting
-// puts a caller's deadline at risk.
-func (q *queue[T]) hasLaneLocked(f *Flight[T], now time.Duration) bool {
-	taken, forgotten := 0, 0
+// mayStartLocked reports whether fewer than MaxRunning flights are in the way of the queued flight f. An overdue flight
+// is not. Nor is one whose result was forgotten, but only one such: a stream of Forgets would else fill the pool.
+func (q *queue[T]) mayStartLocked(f *Flight[T]) bool {
+	running, forgotten := 0, 0
 	for _, r := range q.running {
 		if r.overdue || r.state == streaming {
 			continue
 		}
-		if taken++; r.sentAfter < f.need.ForgottenAt {
+		running++
+		if r.sentAfter < f.need.ForgottenAt {
 			forgotten = 1
 		}
 	}
-	if taken-forgotten < q.group.cfg.Lanes {
-		return true
-	}
-	if f.hurried || now < f.hurryAt {
-		return false
-	}
-	f.hurried = true
-	return !q.group.cfg.Busy()
+	return running-forgotten < q.group.cfg.MaxRunning
 }
 
 func (q *queue[T]) wakeLocked(at, now time.Duration) {
@@ -136,14 +142,24 @@ func (q *queue[T]) wakeLocked(at, now time.Duration) {
 	case q.timer != nil:
 		q.timer.Reset(at - now)
 	default:
-		q.timer = time.AfterFunc(at-now, func() {
-			q.shard.mu.Lock()
-			q.wakeAt = clock.Forever
-			next := q.advanceLocked(q.group.clock.Elapsed())
-			q.shard.mu.Unlock()
-			next.start()
-		})
+		q.timer = time.AfterFunc(at-now, q.wake)
 	}
+}
+
+// wake looks at the queued flight again. Once waiting puts a caller's deadline at risk, that starts beyond MaxRunning,
+// unless the pool is busy.
+func (q *queue[T]) wake() {
+	busy := q.group.cfg.Busy()
+	now := q.group.clock.Elapsed()
+	q.shard.mu.Lock()
+	q.wakeAt = clock.Forever
+	due := q.next != nil && !q.next.hurried && q.next.hurryAt <= now
+	if due {
+		q.next.hurried = true
+	}
+	next := q.advanceLocked(now, due && !busy)
+	q.shard.mu.Unlock()
+	next.start()
 }
 
 func (q *queue[T]) removeLocked(f *Flight[T]) {

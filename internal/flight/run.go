@@ -13,14 +13,15 @@ const refreshTimeout = 30 * time.Second
 // launchLocked moves f among the running flights. The caller must call f.start once it has unlocked.
 func (f *Flight[T]) launchLocked() {
 	q := f.queue
-	f.state, f.second = waiting, q.anyOverdueLocked()
+	f.state = waiting
+	f.besideOverdue = q.anyOverdueLocked()
 	q.running = append(q.running, f)
 	if f.work == nil {
 		return
 	}
 	f.ctx = newWorkContext(q.group.cfg.Timeout)
 	if timeout := q.group.cfg.Timeout; timeout > 0 {
-		f.timer = time.AfterFunc(timeout, func() { f.Land(Outcome[T]{End: TimedOut}) })
+		f.timer = time.AfterFunc(timeout, func() { f.Finish(&Outcome[T]{End: TimedOut}) })
 	} else if f.refresh {
 		f.timer = time.AfterFunc(refreshTimeout, func() {
 			if f.stopRefreshing() {
@@ -38,17 +39,17 @@ func (f *Flight[T]) start() {
 }
 
 func (f *Flight[T]) run() {
-	var out Outcome[T]
+	var out *Outcome[T]
 	returned := false
 	defer func() {
 		if !returned {
-			out = Outcome[T]{End: Failed, Err: f.queue.group.cfg.Panicked(recover(), debug.Stack())}
+			out = &Outcome[T]{End: Failed, Err: f.queue.group.cfg.Panicked(recover(), debug.Stack())}
 		}
 		// A driver that reads the deadline can fail a moment before the timer fires.
 		if out.End == Failed && f.ctx.pastDeadline() {
-			out = Outcome[T]{End: TimedOut}
+			out = &Outcome[T]{End: TimedOut}
 		}
-		if !f.Land(out) && out.Discard != nil {
+		if !f.Finish(out) && out.Discard != nil {
 			out.Discard()
 		}
 	}()
@@ -58,36 +59,48 @@ func (f *Flight[T]) run() {
 
 // Refresh starts a flight that needs no waiters, and reports whether it did. It does not if the key has a flight
 // that will do, or there are too many refreshes. Calls may join it. newWork is called with no lock held.
-func (g *Group[T]) Refresh(key Key, need Need, newWork func() Work[T]) bool {
-	if !g.refresh(&key, &need, nil) {
+func (g *Group[T]) Refresh(key *Key, need Need, newWork func() Work[T]) bool {
+	s := g.shard(key)
+	s.mu.Lock()
+	wanted := g.wantsRefreshLocked(s, key, &need)
+	s.mu.Unlock()
+	if !wanted {
 		return false
 	}
-	return g.refresh(&key, &need, newFlight(newWork()))
+
+	f := newFlight(newWork())
+	f.born = g.clock.Elapsed()
+	f.refresh = true
+	f.need = need
+	s.mu.Lock()
+	started := g.wantsRefreshLocked(s, key, &need) && g.countRefresh()
+	if started {
+		f.queue = g.queueLocked(s, key)
+		f.launchLocked()
+	}
+	s.mu.Unlock()
+	if started {
+		f.start()
+	}
+	return started
 }
 
-// refresh reports whether a refresh is wanted and, given a flight, starts that.
-func (g *Group[T]) refresh(key *Key, need *Need, f *Flight[T]) bool {
-	s, now, limit := g.shard(key), g.clock.Elapsed(), int64(g.cfg.MaxRefreshes)
-	s.mu.Lock()
-	if other := s.queues[*key].joinableLocked(need, now); other != nil {
-		other.need.KeepFor = max(other.need.KeepFor, need.KeepFor)
-		s.mu.Unlock()
+// wantsRefreshLocked reports whether a refresh is needed and allowed. A flight that will do instead is told to cache
+// its result.
+func (g *Group[T]) wantsRefreshLocked(s *shard[T], key *Key, need *Need) bool {
+	if other := s.queues[*key].joinableLocked(need, g.clock.Elapsed()); other != nil {
+		other.need.CacheFor = max(other.need.CacheFor, need.CacheFor)
 		return false
 	}
-	wanted := g.refreshes.Load() < limit && !g.closed.Load()
-	if !wanted || f == nil {
-		s.mu.Unlock()
-		return wanted
-	}
-	if g.refreshes.Add(1) > limit {
+	return g.refreshes.Load() < int64(g.cfg.MaxRefreshes) && !g.closed.Load()
+}
+
+// countRefresh counts one more refresh, unless another shard has just taken the last that is allowed.
+func (g *Group[T]) countRefresh() bool {
+	if g.refreshes.Add(1) > int64(g.cfg.MaxRefreshes) {
 		g.refreshes.Add(-1)
-		s.mu.Unlock()
 		return false
 	}
-	f.queue, f.born, f.refresh, f.need = g.queueLocked(s, key), now, true, *need
-	f.launchLocked()
-	s.mu.Unlock()
-	f.start()
 	return true
 }
 
@@ -95,8 +108,9 @@ func (g *Group[T]) refresh(key *Key, need *Need, f *Flight[T]) bool {
 func (f *Flight[T]) stopRefreshing() (abandoned bool) {
 	f.update(func(time.Duration) {
 		f.endRefreshLocked()
-		if abandoned = f.waiters.count == 0; abandoned {
-			f.endLocked(&f.queue.group.void, f)
+		abandoned = f.waiters.count == 0
+		if abandoned {
+			f.endLocked(&f.queue.group.again, f)
 		}
 	})
 	if abandoned {

@@ -15,24 +15,31 @@ const minSilence = 50 * time.Millisecond
 type Need struct {
 	NotBefore   clock.Instant // only a flight sent after this will do
 	ForgottenAt clock.Instant // likewise, and a flight sent before it is not worth queuing behind
-	MaxAge      time.Duration // of a result that another process has kept
-	KeepFor     time.Duration
+	MaxAge      time.Duration // of a result that another process has cached
+	CacheFor    time.Duration
 }
 
 func (n *Need) after() clock.Instant { return max(n.NotBefore, n.ForgottenAt) }
 
 // add makes n cover other too.
 func (n *Need) add(other *Need) {
-	n.NotBefore, n.ForgottenAt = max(n.NotBefore, other.NotBefore), max(n.ForgottenAt, other.ForgottenAt)
-	n.MaxAge, n.KeepFor = min(n.MaxAge, other.MaxAge), max(n.KeepFor, other.KeepFor)
+	n.NotBefore = max(n.NotBefore, other.NotBefore)
+	n.ForgottenAt = max(n.ForgottenAt, other.ForgottenAt)
+	n.MaxAge = min(n.MaxAge, other.MaxAge)
+	n.CacheFor = max(n.CacheFor, other.CacheFor)
 }
 
-// A Waiter is one call's place on a flight. It is used once.
+// A Waiter is one call's place on a flight. It is on one at a time.
 type Waiter struct {
 	Need
 	Values     ctxvalues.Source
 	prev, next *Waiter
+	lent       bool
 }
+
+// Lent reports whether some work has been given w.Values. That tells calls apart by their address, so w must then not
+// be reused for another call. It must not be called while w waits.
+func (w *Waiter) Lent() bool { return w.lent }
 
 type waiterList struct {
 	first, last *Waiter
@@ -40,7 +47,8 @@ type waiterList struct {
 }
 
 func (l *waiterList) push(w *Waiter) {
-	if w.prev = l.last; l.last == nil {
+	w.prev = l.last
+	if l.last == nil {
 		l.first = w
 	} else {
 		l.last.next = w
@@ -60,46 +68,57 @@ func (l *waiterList) remove(w *Waiter) {
 	} else {
 		w.prev.next = w.next
 	}
+	w.prev, w.next = nil, nil
 	l.count--
 }
 
 // An Answer is how a call's wait ended.
 type Answer[T any] struct {
-	End     End
 	Outcome *Outcome[T] // nil if the call stopped waiting
-	Started bool        // the outcome is of the flight that this call started
 	Waiters int         // how many calls the flight had at its end
-
-	// Silent says, with Left, that the flight's connection may be dead. Other idle ones may be too.
-	Silent bool
 
 	// Taken is set for the one waiter that gets Streamed rows, which now end with its context. It must be called
 	// once they are closed.
 	Taken func()
+
+	End     End
+	Started bool // the outcome is of the flight that this call started
+
+	// Silent says, with Left, that the flight's connection may be dead. Other idle ones may be too.
+	Silent bool
 }
 
-// Join waits for a flight that will do for w. If it has to start one it calls newWork, with no lock held.
-func (g *Group[T]) Join(ctx context.Context, key Key, w *Waiter, newWork func() Work[T]) Answer[T] {
+// A Starter makes the work of a new flight. It is called with no lock held.
+type Starter[T any] interface{ NewWork() Work[T] }
+
+// Join waits for a flight that will do for w, which it starts if there is none, and fills a in.
+//
+// Its frame is on the stack of every waiting caller, so whatever can be done before or after the wait is done by
+// another function.
+func (g *Group[T]) Join(ctx context.Context, key *Key, w *Waiter, starter Starter[T], a *Answer[T]) {
+	*a = Answer[T]{}
 	var own *Flight[T]
-	f, crowded := g.board(ctx, &key, w, nil)
+	f, crowded := g.addWaiter(ctx, key, w, nil)
 	if f == nil && !crowded {
-		own = newFlight(newWork())
-		f, crowded = g.board(ctx, &key, w, own)
+		own = newFlight(starter.NewWork())
+		f, crowded = g.addWaiter(ctx, key, w, own)
 	}
 	if crowded {
-		return Answer[T]{End: Crowded}
+		a.End = Crowded
+		return
 	}
 	if ctx.Done() == nil && g.cfg.MaxWait == 0 {
 		<-f.done
-	} else if why, left := f.wait(ctx, w, f == own); left {
-		return why
+	} else if left := f.wait(ctx, w, f == own, a); left {
+		return
 	}
-	return f.answer(ctx, w, own)
+	f.answer(ctx, w, own, a)
 }
 
-// board puts w on a flight that will do or, if there is none, on own, which may be nil.
-func (g *Group[T]) board(ctx context.Context, key *Key, w *Waiter, own *Flight[T]) (f *Flight[T], crowded bool) {
-	s, now := g.shard(key), g.clock.Elapsed()
+// addWaiter puts w on a flight that will do or, if there is none, on own, which may be nil.
+func (g *Group[T]) addWaiter(ctx context.Context, key *Key, w *Waiter, own *Flight[T]) (f *Flight[T], crowded bool) {
+	s := g.shard(key)
+	now := g.clock.Elapsed()
 	hurryAt := clock.Forever
 	if deadline, ok := ctx.Deadline(); ok {
 		hurryAt = clock.Add(now, max(0, time.Until(deadline)/8))
@@ -114,8 +133,10 @@ func (g *Group[T]) board(ctx context.Context, key *Key, w *Waiter, own *Flight[T
 		return nil, crowded
 	}
 	if f == nil {
-		q = g.queueLocked(s, key)
-		f, q.next, own.queue, own.born = own, own, q, now
+		f = own
+		f.born = now
+		f.queue = g.queueLocked(s, key)
+		f.queue.next = f
 	}
 	f.addLocked(w)
 	if f.done == nil {
@@ -124,9 +145,10 @@ func (g *Group[T]) board(ctx context.Context, key *Key, w *Waiter, own *Flight[T
 	var next *Flight[T]
 	if f.state == queued {
 		if hurryAt < f.hurryAt || f.hurried && hurryAt != clock.Forever {
-			f.hurryAt, f.hurried = hurryAt, false
+			f.hurryAt = hurryAt
+			f.hurried = false
 		}
-		next = q.advanceLocked(now)
+		next = f.queue.advanceLocked(now, false)
 	}
 	s.mu.Unlock()
 	next.start()
@@ -135,13 +157,14 @@ func (g *Group[T]) board(ctx context.Context, key *Key, w *Waiter, own *Flight[T
 
 func (f *Flight[T]) addLocked(w *Waiter) {
 	f.need.add(&w.Need)
-	if f.waiters.push(w); f.waiters.count == 1 {
+	f.waiters.push(w)
+	if f.waiters.count == 1 {
 		f.lendLocked()
 	}
 }
 
-// wait returns once f has ended, or w has left it.
-func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool) (why Answer[T], left bool) {
+// wait returns once f has ended, or w has left it. In the second case it fills a in.
+func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool, a *Answer[T]) (left bool) {
 	g := f.queue.group
 	since := g.clock.Elapsed()
 	var late <-chan time.Time
@@ -153,17 +176,20 @@ func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool) (why Answ
 	for gone := ctx.Done(); ; {
 		select {
 		case <-f.done:
-			return why, false
+			return false
 		case <-gone:
 			silent := ctx.Err() == context.DeadlineExceeded && f.doubt(since)
 			if f.leave(w, false) {
-				return Answer[T]{End: Left, Silent: silent}, true
+				a.End = Left
+				a.Silent = silent
+				return true
 			}
 			gone = nil
 		case <-late:
 			// MaxWait is for others' flights. A starter waits for those only while its own is queued.
 			if f.leave(w, starter) {
-				return Answer[T]{End: Late}, true
+				a.End = Late
+				return true
 			}
 			late = nil
 		}
@@ -175,7 +201,8 @@ func (f *Flight[T]) wait(ctx context.Context, w *Waiter, starter bool) (why Answ
 // flight is not doubted, or a query that is merely slow would never finish.
 func (f *Flight[T]) doubt(since time.Duration) (doubted bool) {
 	f.update(func(now time.Duration) {
-		doubted = f.unproven && !f.second && !f.overdue && f.waiters.count > 1 && now-max(since, f.placedAt) >= minSilence
+		silentFor := now - max(since, f.agesFrom)
+		doubted = f.idleConn && !f.besideOverdue && !f.overdue && f.waiters.count > 1 && silentFor >= minSilence
 		f.overdue = f.overdue || doubted
 	})
 	return doubted
@@ -186,15 +213,18 @@ func (f *Flight[T]) doubt(since time.Duration) (doubted bool) {
 func (f *Flight[T]) leave(w *Waiter, onlyIfQueued bool) (left bool) {
 	abandoned := false
 	f.update(func(time.Duration) {
-		if left = !onlyIfQueued || f.state == queued; !left {
+		left = !onlyIfQueued || f.state == queued
+		if !left {
 			return
 		}
 		wasFirst := f.waiters.first == w
-		if f.waiters.remove(w); wasFirst {
+		f.waiters.remove(w)
+		if wasFirst {
 			f.lendLocked()
 		}
-		if abandoned = f.waiters.count == 0 && !f.refresh; abandoned {
-			f.endLocked(&f.queue.group.void, f)
+		abandoned = f.waiters.count == 0 && !f.refresh
+		if abandoned {
+			f.endLocked(&f.queue.group.again, f)
 		}
 	})
 	if abandoned {
@@ -203,15 +233,14 @@ func (f *Flight[T]) leave(w *Waiter, onlyIfQueued bool) (left bool) {
 	return left
 }
 
-// answer returns what the flight, which has ended, gives to w.
-func (f *Flight[T]) answer(ctx context.Context, w *Waiter, own *Flight[T]) Answer[T] {
+// answer fills in what the flight, which has ended, gives to w.
+func (f *Flight[T]) answer(ctx context.Context, w *Waiter, own *Flight[T], a *Answer[T]) {
 	w.prev, w.next = nil, nil // or one waiter that is remembered would keep all the others in memory
-	a := Answer[T]{End: f.outcome.End, Outcome: f.outcome, Started: f.source == own, Waiters: f.waiters.count}
+	*a = Answer[T]{End: f.outcome.End, Outcome: f.outcome, Started: f.source == own, Waiters: f.waiters.count}
 	if a.End == Complete && !f.outcome.suits(&w.Need) {
-		a.End = Void
+		a.End = Again
 	}
 	if f.waiters.first == w && f.ctx != nil {
 		a.Taken = f.ctx.follow(ctx)
 	}
-	return a
 }

@@ -102,7 +102,7 @@ func (p *pipeline) prepare(ctx context.Context) bool {
 		present := w.unlessSettled(func() {
 			err = w.startLocked(c)
 			if c.tracer != nil {
-				_, alike = w.read.Group.Party() // the tracer may have used a value that tells the calls apart
+				_, alike = w.read.Group.GroupKey() // the tracer may have used a value that tells the calls apart
 			}
 		})
 		if !alike {

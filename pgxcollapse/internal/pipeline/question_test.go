@@ -28,9 +28,9 @@ const (
 // soleGroup is the Progress and Group of reads that nothing stops or tells apart.
 type soleGroup struct{}
 
-func (soleGroup) Connecting(bool)       {}
-func (soleGroup) Sending() error        { return nil }
-func (soleGroup) Party() (string, bool) { return "", true }
+func (soleGroup) Connecting(bool)          {}
+func (soleGroup) Sending() error           { return nil }
+func (soleGroup) GroupKey() (string, bool) { return "", true }
 
 type questionSpy struct{ seen atomic.Bool }
 

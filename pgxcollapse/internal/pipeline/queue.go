@@ -116,7 +116,7 @@ func (q *queue) acquire(r *Read, connect func() (Conn, error)) (c Conn, members 
 	}
 	c, err = connect()
 	if err == nil {
-		_, stillAlike := r.Group.Party()
+		_, stillAlike := r.Group.GroupKey()
 		suitsOthers = stillAlike && Supports(c.mode)
 	}
 	return c, nil, err

@@ -61,7 +61,7 @@ func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error))
 		return Outcome{Conn: c}, err
 	}
 
-	values, known := r.Group.Party()
+	values, known := r.Group.GroupKey()
 	if !known {
 		return Outcome{}, nil
 	}

@@ -36,5 +36,5 @@ type Read struct {
 
 	// Only [Queues.Do] uses these two, and needs both. It calls Progress for a read that goes in a pipeline.
 	Progress engine.Progress
-	Group    engine.Party
+	Group    engine.Group
 }

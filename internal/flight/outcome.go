@@ -11,7 +11,7 @@ import (
 type End uint8
 
 const (
-	Void     End = iota // the flight has nothing to give, and its waiters have to ask again
+	Again    End = iota // the flight has nothing to give, and its waiters have to start again
 	Complete            // with a whole result
 	Failed              // with an error, perhaps after some rows
 	Streamed            // with rows that only one waiter can read
@@ -31,39 +31,43 @@ type Outcome[T any] struct {
 	// SentAt is an instant before which a Complete result was not sent.
 	SentAt clock.Instant
 
-	// Kept says that another process had the result, this long, before it was asked. Only a MaxAge accepts that.
-	Kept bool
-	Age  time.Duration
+	// Cached says that another process had the result, this long, before it was asked. Only a MaxAge accepts that.
+	Cached bool
+	Age    time.Duration
 
 	// Discard closes Streamed rows that no waiter has taken.
 	Discard func()
 }
 
 func (o *Outcome[T]) suits(n *Need) bool {
-	return n.after() < o.SentAt && (!o.Kept || o.Age < n.MaxAge)
+	return n.after() < o.SentAt && (!o.Cached || o.Age < n.MaxAge)
 }
 
-// Land ends the flight with out, and reports whether any waiter was still there to get it.
-func (f *Flight[T]) Land(out Outcome[T]) (wanted bool) {
+// Finish ends the flight with out, which must not be changed afterwards. It reports whether any waiter was still there.
+func (f *Flight[T]) Finish(out *Outcome[T]) (wanted bool) {
+	return f.finishAt(f.queue.group.clock.Elapsed(), out)
+}
+
+func (f *Flight[T]) finishAt(now time.Duration, out *Outcome[T]) (wanted bool) {
 	var others []*Flight[T]
-	landed := false
-	f.update(func(now time.Duration) {
-		landed, wanted = true, f.waiters.count > 0
+	finished := false
+	f.updateAt(now, func(now time.Duration) {
+		finished = true
+		wanted = f.waiters.count > 0
+		f.endLocked(out, f)
 		switch out.End {
 		case Failed:
 			f.queue.group.failed.Add(1)
 		case TimedOut:
 			f.queue.group.timedOut.Add(1)
-		}
-		f.endLocked(&out, f)
-		if out.End == Complete {
-			others = f.queue.alsoAnsweredLocked(&out, now)
+		case Complete:
+			others = f.queue.alsoAnsweredLocked(out, now)
 		}
 		for _, other := range others {
-			other.endLocked(&out, f)
+			other.endLocked(out, f)
 		}
 	})
-	if landed {
+	if finished {
 		f.wake()
 	}
 	for _, other := range others {
@@ -95,11 +99,14 @@ func (q *queue[T]) alsoAnsweredLocked(out *Outcome[T], now time.Duration) []*Fli
 
 // endLocked fixes the outcome and takes f out of its queue. The caller must call f.wake once it has unlocked.
 func (f *Flight[T]) endLocked(out *Outcome[T], source *Flight[T]) {
-	f.state, f.outcome, f.source = ended, out, source
+	f.state = ended
+	f.outcome = out
+	f.source = source
 	f.endRefreshLocked()
 	f.queue.removeLocked(f)
+	f.waiters.last = nil
 	// The first waiter takes Streamed rows over, and the driver may go on reading its values.
-	if f.waiters.last = nil; out.End != Streamed {
+	if out.End != Streamed {
 		f.waiters.first = nil
 	}
 	f.lendLocked()

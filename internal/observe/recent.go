@@ -1,4 +1,4 @@
-package engine
+package observe
 
 // maxRecent is half of the most that a recent holds.
 const maxRecent = 1 << 15
@@ -17,7 +17,8 @@ func (r *recent[V]) get(key uint64) (V, bool) {
 
 func (r *recent[V]) put(key uint64, v V) {
 	if r.young == nil || len(r.young) == maxRecent {
-		r.young, r.old = make(map[uint64]V), r.young
+		r.old = r.young
+		r.young = make(map[uint64]V)
 	}
 	r.young[key] = v
 }

@@ -1,0 +1,112 @@
+package sqlcollapse
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/frontend"
+)
+
+var _ frontend.Opener[Mode, Event, Stats] = (*wrapper)(nil)
+
+// A handle has the methods that a Connector and a pgxcollapse.Pool have in common.
+type handle struct {
+	core     frontend.Engine
+	warnings *engine.Warnings
+	usage    func() (bufferedBytes int64, pool sql.DBStats)
+}
+
+// OpenHandle implements [frontend.Opener], for pgxcollapse.
+func (w *wrapper) OpenHandle(front frontend.FrontEnd) (frontend.Handle[Mode, Event, Stats], error) {
+	h := new(handle)
+	return h, h.open(w.cfg, w.inner, front)
+}
+
+// open checks cfg for the driver d, and has the front end make its engine.
+func (h *handle) open(cfg Config, d driver.Driver, front frontend.FrontEnd) error {
+	engineConfig, err := cfg.prepare(d)
+	if err != nil {
+		return err
+	}
+	h.core, h.warnings = front.NewEngine(engineConfig)
+	h.usage = front.Usage
+	h.SetMode(cfg.Mode)
+	h.Subscribe(cfg.OnQuery)
+	if cfg.Fleet != nil {
+		h.core.JoinFleet(enrol(&cfg, front.Database, h.warnings))
+	}
+	return nil
+}
+
+// Mode returns the mode in force.
+func (h *handle) Mode() Mode { return Mode(h.core.Mode()) }
+
+// SetMode changes the mode for the calls that begin from now on. A value that is not a Mode means ModeOff.
+func (h *handle) SetMode(m Mode) {
+	if !m.valid() {
+		h.warnings.Warn("SetMode got no mode, so nothing is shared", "mode", m)
+		m = ModeOff
+	}
+	h.core.SetMode(engine.Mode(m))
+}
+
+// Subscribe adds a function that is called like [Config].OnQuery, for the queries that begin before cancel
+// is called.
+func (h *handle) Subscribe(onQuery func(context.Context, Event)) (cancel func()) {
+	if onQuery == nil {
+		return func() {}
+	}
+	return h.core.Subscribe(func(ctx context.Context, r engine.Report) { onQuery(ctx, eventOf(&r)) })
+}
+
+// Stats returns a snapshot. Under load its fields are from slightly different moments.
+func (h *handle) Stats() Stats {
+	n, flights := h.core.Counters(), h.core.Flights()
+	s := Stats{
+		Executions:   n.Executions.Load(),
+		Shared:       n.Shared.Load(),
+		Stale:        n.Stale.Load(),
+		Refused:      n.Refused.Load(),
+		Canceled:     n.Canceled.Load(),
+		Failed:       flights.Failed,
+		TimedOut:     flights.TimedOut,
+		Shareable:    n.Shareable.Load(),
+		Diverged:     n.Diverged.Load(),
+		Inconclusive: n.Inconclusive.Load(),
+		FleetResults: n.FleetResults.Load(),
+		FleetErrors:  n.FleetErrors.Load(),
+		BypassedBy:   n.BypassedBy(),
+		InFlight:     flights.Flights,
+		Waiters:      flights.Waiters,
+		OldestFlight: flights.Oldest,
+		CacheBytes:   h.core.CacheBytes(),
+	}
+	s.Cached = n.Fresh.Load() + s.Stale
+	s.BufferedBytes, s.Pool = h.usage()
+	for _, calls := range s.BypassedBy {
+		s.Bypassed += calls
+	}
+	return s
+}
+
+// Forget makes sure that no later call of query with args, in ctx's scope, gets a result that was sent before
+// now. Call it once a write has committed. Arguments count by value, so 7 names a read of int64(7), and the text's
+// comments, spacing and letter case do not count. With a fleet it binds the other processes too.
+func (h *handle) Forget(ctx context.Context, query string, args ...any) {
+	h.core.Forget(ctx, query, argumentsOf(args))
+}
+
+// ForgetScope is [Connector.Forget] for every query in ctx's scope and in the scopes that extend it. All
+// scopes extend the empty one.
+func (h *handle) ForgetScope(ctx context.Context) { h.core.ForgetScope(ctx) }
+
+// ForgetAll is [Connector.Forget] for every query.
+func (h *handle) ForgetAll() { h.core.ForgetAll() }
+
+// ForgetTags is [Connector.Forget] for every read that has one of the tags, in any scope. An error says that the
+// fleet could not be told yet: this process has forgotten them, and the others will once the fleet is back.
+func (h *handle) ForgetTags(ctx context.Context, tags ...string) error {
+	return h.core.ForgetTags(ctx, tags)
+}
