@@ -260,6 +260,7 @@ func TestFullPoolOfOneProcessHoldsUpNoOther(t *testing.T) {
 	for name, fill := range map[string]func(*run) (_ *sql.DB, free func()){
 		"its own": func(r *run) (*sql.DB, func()) {
 			db := r.open("pgx", pg.DSN, 1)
+			r.want("the process learns its role", text(db.QueryRowContext(allowed, "SELECT 2")), "2")
 			tx, err := db.Begin()
 			r.must(err)
 			return db, func() { r.must(tx.Rollback()) }
