@@ -13,7 +13,7 @@ import (
 )
 
 // Patience is the longest that a call waits for questions which have been sent. Only tests change it.
-var Patience = 90 * time.Millisecond
+var Patience = 80 * time.Millisecond
 
 const (
 	// giveUpAfter is how long a question may take on the server.
