@@ -18,7 +18,7 @@ var explanations = map[sqlcollapse.Reason]string{
 	sqlcollapse.ReasonBadOption:   "have a comment that is not understood, or a negative duration: correct the mark",
 	sqlcollapse.ReasonBadTag:      "have a tag that is malformed, lacks its argument or is past a limit: correct the tag",
 	sqlcollapse.ReasonUnsafe:      "lock, vary or depend on their connection, perhaps behind a view or policy, and cannot be shared",
-	sqlcollapse.ReasonUnknownFunc: "call a function that might write: if it only reads, list it in ReadOnlyFuncs, or on PostgreSQL declare it STABLE",
+	sqlcollapse.ReasonUnknownFunc: "call a function that might write: if it only reads, list it in ReadOnlyFuncs",
 	sqlcollapse.ReasonCatalog:     "came while the catalog was slow to say what their views and policies do",
 	sqlcollapse.ReasonScope:       "lack a scope, or have two that disagree: set one with WithScope or Config.Scope",
 	sqlcollapse.ReasonArgument:    "have an argument that cannot be compared: pass a basic type or a driver.Valuer",
