@@ -20,12 +20,13 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	testserver.WaitLongerForCatalog() // in the workers too
 	logging.Disable()
 	if settings := os.Getenv(workerVariable); settings != "" {
 		work(settings)
 		return
 	}
-	os.Exit(testserver.PatientMain(m))
+	os.Exit(testserver.Main(m))
 }
 
 const (

@@ -45,9 +45,12 @@ func Main(m interface{ Run() int }) int {
 	return code
 }
 
-// PatientMain is Main for tests that count executions. On a busy machine the
-// catalog's answer can be late, and calls would then run alone.
+// PatientMain is Main after WaitLongerForCatalog.
 func PatientMain(m interface{ Run() int }) int {
-	catalog.Patience = 10 * time.Second
+	WaitLongerForCatalog()
 	return Main(m)
 }
+
+// WaitLongerForCatalog is for tests that count executions. On a busy machine
+// the catalog's answer can be late, and calls would then run alone.
+func WaitLongerForCatalog() { catalog.Patience = 10 * time.Second }
