@@ -35,6 +35,7 @@ type Catalog struct {
 	analyzer *sqltext.Analyzer
 	server   server
 	clock    *clock.Clock
+	patience time.Duration
 	refused  func(error) // is told of each question that fails on the server
 
 	closing  context.Context
@@ -56,7 +57,7 @@ type Catalog struct {
 
 // New returns an empty Catalog. The analyzer's dialect must not be Unknown.
 func New(a *sqltext.Analyzer, clk *clock.Clock, refused func(error)) *Catalog {
-	c := &Catalog{analyzer: a, clock: clk, refused: refused, entries: make(map[key]*entry)}
+	c := &Catalog{analyzer: a, clock: clk, patience: Patience, refused: refused, entries: make(map[key]*entry)}
 	switch a.Dialect() {
 	case sqltext.Postgres:
 		c.server = postgres{a}

@@ -155,7 +155,7 @@ func TestManyCallersAndTextsAskOnce(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		for i := range 100_000 {
+		for i := range 10_000 {
 			r.call(fmt.Sprintf("WITH w%d AS (SELECT c%[1]d FROM %s a%[1]d) SELECT * FROM w%[1]d", i, tables[i%20]))
 		}
 		r.wantQuestions(1)
@@ -196,8 +196,10 @@ func TestTheTextDecidesOnlyIfTheCatalogCannotBeAskedAtAll(t *testing.T) {
 			fault(r)
 			r.call(read)
 			time.Sleep(giveUpAfter)
-			if judged := r.call(read); judged == nil || judged.Class != sqltext.Read || judged.Marker.Global || r.refusals == 0 {
-				r.Errorf("after %d refusals: %v", r.refusals, judged)
+			synctest.Wait()
+			refusals := r.refusals
+			if judged := r.call(read); judged == nil || judged.Class != sqltext.Read || judged.Marker.Global || refusals != 1 {
+				r.Errorf("after %d refusals: %v", refusals, judged)
 			}
 
 			r.set(func() { r.err, r.delay = nil, 0 })

@@ -12,7 +12,8 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// Patience is the longest that a call waits for questions which have been sent. Only tests change it.
+// Patience is the longest that a call waits for questions which have been sent. Only tests change it, for the
+// Catalogs that they make afterwards.
 var Patience = 80 * time.Millisecond
 
 const (
@@ -101,14 +102,17 @@ func (c *Catalog) Late() bool {
 func (c *Catalog) lateLocked() bool {
 	now := c.clock.Elapsed()
 	if q := c.running; q != nil {
-		return q.wasSent() && now-q.sentAt >= Patience && !c.IsLocal()
+		return q.wasSent() && now-q.sentAt >= c.patience && !c.IsLocal()
 	}
 	return now < c.retryAt
 }
 
 // connPatience is how long calls wait for another's question to get its connection. Its dial may hang where theirs
 // would not, or its session hook may be what has made the call.
-func connPatience() time.Duration { return min(10*Patience, 5*time.Second) }
+func (c *Catalog) connPatience() time.Duration { return min(10*c.patience, 5*time.Second) }
+
+// Patience returns the value that the variable of that name had when c was made.
+func (c *Catalog) Patience() time.Duration { return c.patience }
 
 // Asking reports whether a question is running.
 func (c *Catalog) Asking() bool {
@@ -120,7 +124,7 @@ func (c *Catalog) Asking() bool {
 // Await asks, or waits for others who do, until the verdict on t holds. The wait for a connection does not count against
 // [Patience]. The error is ErrLate, ctx's, or that of getting a connection from conn.
 func (c *Catalog) Await(ctx context.Context, t *sqltext.Text, conn Conn) error {
-	left := Patience
+	left := c.patience
 	for range maxRounds {
 		_, standing, keys := c.judge(t, RenewNow)
 		if standing.Holds() {
@@ -155,7 +159,7 @@ func (c *Catalog) Await(ctx context.Context, t *sqltext.Text, conn Conn) error {
 func (c *Catalog) waitFor(ctx context.Context, q *question, own bool, patience time.Duration) (time.Duration, error) {
 	var stuck <-chan time.Time
 	if !own && !q.wasSent() && q.sent != nil {
-		stuck = time.After(q.startedAt + connPatience() - c.clock.Elapsed())
+		stuck = time.After(q.startedAt + c.connPatience() - c.clock.Elapsed())
 	}
 	select {
 	case <-q.sent:
@@ -302,7 +306,7 @@ func (c *Catalog) limit(ctx context.Context, cancel context.CancelCauseFunc, q *
 	}
 	tooLong := time.After(giveUpAfter)
 	select {
-	case <-time.After(Patience):
+	case <-time.After(c.patience):
 		if !c.IsLocal() && conn.OnlyOne() {
 			cancel(errHoldsUp)
 		}

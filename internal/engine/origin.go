@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
@@ -85,7 +84,7 @@ func (x *execution[R]) findOrigin(ctx context.Context) bool {
 			return false
 		}
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, catalog.Patience)
+		ctx, cancel = context.WithTimeout(ctx, x.catalog.Patience())
 		defer cancel()
 		via = x.backend
 	}

@@ -117,7 +117,7 @@ func (c *call[R]) renewVerdict(ctx context.Context, t *sqltext.Text, forAnswer b
 	}
 	var tooLate <-chan time.Time
 	if !local {
-		timer := time.NewTimer(catalog.Patience)
+		timer := time.NewTimer(c.catalog.Patience())
 		defer timer.Stop()
 		tooLate = timer.C
 	}
@@ -142,7 +142,7 @@ func (c *call[R]) awaitVerdictAlone(ctx context.Context, t *sqltext.Text) bool {
 	defer stop()
 	if c.holdsConn() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, catalog.Patience)
+		ctx, cancel = context.WithTimeout(ctx, c.catalog.Patience())
 		defer cancel()
 	}
 	if c.catalog.Await(ctx, t, c.catalogConn(via, watch, nil)) != nil {
