@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -52,7 +53,10 @@ func (nullConn) Close() error                             { return nil }
 func (nullConn) ResetSession(context.Context) error       { return nil }
 func (nullConn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
-func (c nullConn) QueryContext(ctx context.Context, _ string, args []driver.NamedValue) (driver.Rows, error) {
+func (c nullConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if strings.HasPrefix(query, "/* sqlcollapse asks") {
+		return &tableRows{}, nil // its catalog is empty
+	}
 	c.db.executions.Add(1)
 	if c.db.wait > 0 {
 		select {
