@@ -190,7 +190,7 @@ func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.Named
 }
 
 // RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
-// sql.Conn is pinned to it from then on, and counts as writing until it is closed, which forgets the tags of ctx.
+// sql.Conn keeps it from then on, and counts as writing until it is closed, which forgets the tags of ctx.
 // For the connection of another driver, RawConn returns that.
 func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
 	switch c := driverConn.(type) {

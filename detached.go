@@ -33,7 +33,7 @@ type detachedTx struct {
 func (q *query) Detach(args engine.Args) (engine.Sender[driver.Rows], *engine.Tx) {
 	cn := q.conn
 	d := &detachedQuery{
-		statement: statement{text: q.text.Kept(), args: args},
+		statement: statement{text: q.text.Owned(), args: args},
 		lease:     lease{connector: cn.connector},
 		caller:    cn.virtual.Caller(),
 	}

@@ -54,7 +54,7 @@ func StaleWhileRevalidate(d time.Duration) Option {
 // It implies [Relaxed].
 func StaleIfError(d time.Duration) Option { return Option{engine.Within(engine.StaleIfError, d)} }
 
-// Local keeps a read's results out of the fleet, for a query that is cheaper than two trips to that. Forgetting
+// Local keeps a read's results out of the fleet, for a query that is cheaper than two round trips to that. Forgetting
 // still reaches it. It says nothing about age, so [Config].Defaults apply if it is the only option.
 func Local() Option { return Option{engine.Local()} }
 

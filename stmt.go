@@ -38,7 +38,7 @@ func (cn *conn) Prepare(query string) (driver.Stmt, error) {
 // caller has a virtual connection of its own, and must not need a real one just to prepare on it.
 func (cn *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, error) {
 	c := cn.connector
-	s := &stmt{prepared{text: c.engine.Texts.Lookup(sql).Kept()}, cn}
+	s := &stmt{prepared{text: c.engine.Texts.Lookup(sql).Owned()}, cn}
 	origin := driverutil.CalledFrom()
 	if origin == driverutil.FromElsewhere {
 		s.pooled = c.pool.Statements().Find(s.text.SQL)

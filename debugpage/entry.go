@@ -42,7 +42,8 @@ func (e *entry) add(event *sqlcollapse.Event) {
 	switch event.Outcome {
 	case sqlcollapse.OutcomeExecuted, sqlcollapse.OutcomeBypassed:
 		e.Executions++
-		if e.executed.add(event.Quickest); event.Err == nil {
+		e.executed.add(event.Quickest)
+		if event.Err == nil {
 			e.timings.add(cmp.Or(event.Execution, event.Duration))
 			e.queued = e.queued || event.Execution == 0 && !event.InTx
 		}

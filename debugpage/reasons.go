@@ -33,7 +33,7 @@ var explanations = map[sqlcollapse.Reason]string{
 const keptApart sqlcollapse.Reason = "context_value"
 
 // inTransactions are the explanations that go by an event's Detail.
-var inTransactions = map[engine.Cause]string{
+var inTransactions = map[engine.TxCause]string{
 	engine.CauseNotEnabled: "are in transactions: set ShareInTx",
 	engine.CauseIsolation:  "are in transactions that are not READ COMMITTED: use that level where it will do",
 	engine.CauseStatement:  "follow a write or an unshared statement in their transaction: read first, and mark every read before them",
@@ -53,12 +53,12 @@ func (r reasonCount) Explanation() string {
 		return "never repeat, because the driver reads a context value under the key " + r.Detail +
 			" that keeps differing: if it does not decide rows, name it in Config.IgnoreValue"
 	}
-	return cmp.Or(inTransactions[engine.Cause(r.Detail)], explanations[r.Reason], "ran alone: "+string(r.Reason))
+	return cmp.Or(inTransactions[engine.TxCause(r.Detail)], explanations[r.Reason], "ran alone: "+string(r.Reason))
 }
 
 // Culprit returns the function, keyword or type behind r, if it has one.
 func (r reasonCount) Culprit() string {
-	if inTransactions[engine.Cause(r.Detail)] != "" {
+	if inTransactions[engine.TxCause(r.Detail)] != "" {
 		return ""
 	}
 	return r.Detail

@@ -56,7 +56,8 @@ func (h *handler) report(order string) *report {
 	r.Mode, r.Stats, r.Sort = h.source.Mode().String(), h.source.Stats(), order
 	for i := range r.Statements {
 		s := &r.Statements[i]
-		if s.advise(); s.reads() > 0 {
+		s.advise()
+		if s.reads() > 0 {
 			r.Total.add(s)
 		}
 	}

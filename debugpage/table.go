@@ -113,7 +113,8 @@ func overheadOf(entries []*entry) overhead {
 	}
 	quickest := slices.Index(usual, slices.Min(usual))
 	o := overhead{roundTrip: slices.Min(least), spread: max(spread[quickest], 1)}
-	if o.wait = max(usual[quickest]-o.roundTrip, 0); o.roundTrip >= maxRoundTrip {
+	o.wait = max(usual[quickest]-o.roundTrip, 0)
+	if o.roundTrip >= maxRoundTrip {
 		o.roundTrip = 0
 	}
 	return o

@@ -45,7 +45,8 @@ func (t *timings) add(d time.Duration) {
 func (t *timings) low() time.Duration {
 	var below int64
 	for _, b := range &t.buckets {
-		if below += b.count; float64(below) > lowQuantile*float64(t.count) {
+		below += b.count
+		if float64(below) > lowQuantile*float64(t.count) {
 			return b.sum / time.Duration(b.count)
 		}
 	}
@@ -81,7 +82,9 @@ type cost struct {
 }
 
 func (c *cost) add(quickest time.Duration) {
-	if c.calls, c.quickest = c.calls+1, plus(c.quickest, quickest); quickest == 0 {
+	c.calls++
+	c.quickest = plus(c.quickest, quickest)
+	if quickest == 0 {
 		c.untimed++
 	}
 }

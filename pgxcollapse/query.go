@@ -108,7 +108,7 @@ func (b backend) askOnce(ctx context.Context, x engine.Execution, sql string) (_
 
 // Detach implements [engine.Query].
 func (q *query) Detach(args engine.Args) (engine.Sender[pgx.Rows], *engine.Tx) {
-	d := &query{pool: q.pool, statement: statement{q.text.Kept(), pgxArgs(args)}}
+	d := &query{pool: q.pool, statement: statement{q.text.Owned(), pgxArgs(args)}}
 	if q.tx == nil {
 		return d, nil
 	}

@@ -257,7 +257,7 @@ func (q *query) sendStepByStep(ctx context.Context, x *engine.Execution) (rows p
 // read describes q for package pipeline.
 func (q *query) read(x *engine.Execution) pipeline.Read {
 	r := pipeline.Read{
-		Statement: pipeline.Statement{SQL: q.text.Kept().SQL, Args: q.args},
+		Statement: pipeline.Statement{SQL: q.text.Owned().SQL, Args: q.args},
 		Progress:  x.Progress,
 		Group:     x.Group,
 	}

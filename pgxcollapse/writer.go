@@ -66,7 +66,7 @@ func (w *writer) begin(ctx context.Context, statements ...statement) *write {
 		}
 		call.Add(ctx, s.text, args)
 		if len(s.text.Session) > 0 {
-			call.texts = append(call.texts, s.text.Kept())
+			call.texts = append(call.texts, s.text.Owned())
 		}
 	}
 	return call

@@ -136,7 +136,7 @@ func (f *fleet) Join(ctx context.Context, call sqlcollapse.FleetCall) (sqlcollap
 	if m == nil {
 		return sqlcollapse.FleetAnswer{}, nil
 	}
-	j := &join{member: m, call: call, id: f.keys.queryID(call.Key), uncached: m.rivals.present.Load()}
+	j := &join{member: m, call: call, id: f.keys.queryID(call.Key), uncached: m.mismatches.present.Load()}
 	if j.uncached {
 		j.call.MaxAge = 0
 	}

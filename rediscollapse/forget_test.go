@@ -34,7 +34,7 @@ func TestForgetting(t *testing.T) {
 				{"many other tags", testManyOtherTags},
 				{"processes", testForgettingAcrossProcesses},
 				{"the manual's ACL", testManualsACL},
-				{"another secret", testRivalInACluster},
+				{"another secret", testMismatchInACluster},
 				{"abandoned migration", testAbandonedMigration},
 				{"migration", testMigration},
 				{"lost messages", testLostMessages},

@@ -24,7 +24,7 @@ type join struct {
 	*member
 	call     sqlcollapse.FleetCall
 	id       keyID
-	uncached bool   // a rival is running, so the result is neither taken from Redis's cache nor put in it
+	uncached bool   // a mismatched process is running, so the result is neither taken from Redis's cache nor put in it
 	token    string // of the last request, and of the lease if that got one
 
 	first      clockReading // of the first request, by which the later ones are judged too

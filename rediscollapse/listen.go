@@ -38,11 +38,11 @@ func (l *listener) Forget(ctx context.Context, names []uint64) error {
 
 func (l *listener) Current() bool {
 	now := time.Now()
-	return l.poller.upToDateUntil.isAfter(now) && l.rivals.noneUntil.isAfter(now)
+	return l.poller.upToDateUntil.isAfter(now) && l.mismatches.noneUntil.isAfter(now)
 }
 
 // Divided is the optional method of a sqlcollapse.FleetListener.
-func (l *listener) Divided() bool { return l.rivals.present.Load() }
+func (l *listener) Divided() bool { return l.mismatches.present.Load() }
 
 func (l *listener) Close() { l.listeners.remove(l) }
 

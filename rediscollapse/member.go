@@ -15,14 +15,14 @@ type member struct {
 
 	life    context.Context
 	end     context.CancelFunc
-	started context.Context // ends after the first poll and the first look for rivals, or after the timeout
+	started context.Context // ends after the first poll and the first look for mismatched processes, or after the timeout
 	stopped chan struct{}   // closed once the member's goroutines have gone
 
 	circuit      atomic.Pointer[circuit]
 	subscription subscription
 	listeners    listenerList
 	poller       poller
-	rivals       rivalWatch
+	mismatches   mismatchWatch
 
 	progress logProgress
 	unsent   unsentNames
@@ -40,7 +40,7 @@ func (f *fleet) startMember() *member {
 		logChannel:      f.keys.logChannel(),
 		onLogMessage:    m.onLogMessage,
 		presenceChannel: f.keys.presenceChannel(),
-		onDatabaseID:    m.rivals.onDatabaseID,
+		onDatabaseID:    m.mismatches.onDatabaseID,
 	}
 	started, noteStarted := context.WithTimeout(m.life, f.timeout)
 	m.started = started
@@ -53,10 +53,10 @@ func (m *member) runUntilEnd(noteStarted func()) {
 	var running, firstRound sync.WaitGroup
 	firstRound.Add(2)
 	running.Go(func() { m.keepPolling(firstRound.Done) })
-	running.Go(func() { m.watchForRivals(firstRound.Done) })
+	running.Go(func() { m.watchForMismatches(firstRound.Done) })
 	firstRound.Wait()
 	noteStarted()
-	// The first look for rivals counts the subscribers, so this process must not have been one of them.
+	// The first look for mismatched processes counts the subscribers, so this process must not have been one of them.
 	m.subscription.keepOpen(m.life, m.client)
 	running.Wait()
 }

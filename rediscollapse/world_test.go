@@ -210,7 +210,7 @@ func (c *link) Read(p []byte) (int, error) {
 	}
 }
 
-// A counter is a client hook that counts the scripts other than polls and looks for rivals, which go by the clock.
+// A counter is a client hook that counts the scripts other than polls and looks for mismatched processes, which go by the clock.
 type counter struct {
 	tap
 	atomic.Int64

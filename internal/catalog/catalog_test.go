@@ -164,7 +164,7 @@ func TestManyCallersAndTextsAskOnce(t *testing.T) {
 
 func TestAKnownTextCostsNoAllocation(t *testing.T) {
 	run(t, func(r *rig) {
-		text := r.texts.Lookup(read).Kept()
+		text := r.texts.Lookup(read).Owned()
 		r.call(read)
 		r.Judge(text)
 		if n := testing.AllocsPerRun(10, func() { r.Judge(text) }); n > 0 {

@@ -31,7 +31,7 @@ const (
 
 const (
 	// maxKeys bounds the list against a driver that makes up a key for each call. A result that depends on a key
-	// beyond it is checked against each waiter, and is never kept.
+	// beyond it is checked against each waiter, and is never cached.
 	maxKeys = 256
 
 	unlisted = math.MaxInt

@@ -121,7 +121,10 @@ func (l *List) Freeze(s *Source, also func(context.Context)) *Source {
 		f.live = nil
 	}
 	c := *s
-	if c.Session, c.Statement, c.frozen = contexts[session], contexts[statement], true; c.Begin != nil {
+	c.Session = contexts[session]
+	c.Statement = contexts[statement]
+	c.frozen = true
+	if c.Begin != nil {
 		c.Begin = contexts[begin]
 	}
 	return &c

@@ -57,7 +57,8 @@ func (s *spread) note(call, value uint64) (report bool) {
 		s.streak++
 	}
 	s.seen[[2]uint64{call}], s.seen[[2]uint64{call, value}] = true, true
-	if s.calls++; s.calls == spreadCalls || s.streak == neverRepeats {
+	s.calls++
+	if s.calls == spreadCalls || s.streak == neverRepeats {
 		s.seen = nil
 		s.decided.Store(true)
 	}

@@ -15,15 +15,15 @@ type Watch struct {
 	known    *List
 	contexts [3]watched // by phase
 
-	mu      sync.Mutex
-	source  *Source
-	news    []reading
-	pointer *Source // the first source from which a session hook got a value that is not plain data
-	blind   bool    // the driver asked for a value that nobody could give
+	mu        sync.Mutex
+	source    *Source
+	newValues []newValue
+	pointer   *Source // the first source from which a session hook got a value that is not plain data
+	blind     bool    // the driver asked for a value that nobody could give
 }
 
-// A reading is a value that the driver read under a new key.
-type reading struct {
+// A newValue is a value that the driver read under a new key.
+type newValue struct {
 	key       *key
 	value     []byte
 	treatment treatment
@@ -31,7 +31,10 @@ type reading struct {
 }
 
 // Init readies w for calls that were matched by the keys of known.
-func (w *Watch) Init(keys *Keys, known *List) { w.keys, w.known = keys, known }
+func (w *Watch) Init(keys *Keys, known *List) {
+	w.keys = keys
+	w.known = known
+}
 
 // Contexts returns the contexts to give the driver: for dialling and resetting, for beginning a transaction, and for
 // the statement. They end when ctx does, and have none of its values.
@@ -109,13 +112,13 @@ func (w *Watch) read(k *key) any {
 }
 
 func (w *Watch) recordLocked(k *key, s *Source) {
-	for _, r := range w.news {
+	for _, r := range w.newValues {
 		if r.from == s && r.key.phase == k.phase && r.key.key == k.key {
 			return // a driver may read a key for each row
 		}
 	}
 	value, t := s.appendValue(nil, k)
-	w.news = append(w.news, reading{k, value, t, s})
+	w.newValues = append(w.newValues, newValue{k, value, t, s})
 }
 
 // SessionSound reports whether the session hooks, which must have returned, saw the values of one real call. They
@@ -134,13 +137,13 @@ func (w *Watch) Blind() bool {
 }
 
 // Findings are the values that an execution read under new keys. Most executions have none.
-type Findings []reading
+type Findings []newValue
 
 // Findings returns what has been read so far.
 func (w *Watch) Findings() Findings {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.news[:len(w.news):len(w.news)]
+	return w.newValues[:len(w.newValues):len(w.newValues)]
 }
 
 // Fit reports whether the execution's result may answer the call of s.

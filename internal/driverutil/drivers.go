@@ -68,7 +68,7 @@ func holdsPool(v reflect.Value, depth int) bool {
 	return false
 }
 
-// WrappedDialect is DialectOf for d or a driver that d wraps, as otelsql's does. isMock says that this is a stand-in for
+// WrappedDialect is DialectOf for d or a driver that d wraps, as otelsql's does. isMock says that this is a mock, for
 // tests, which fails on a statement that it does not expect.
 func WrappedDialect(d driver.Driver) (_ sqltext.Dialect, isMock bool) {
 	return wrappedDialect(reflect.ValueOf(d), 8)

@@ -20,7 +20,7 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	if c.Text.Hidden.NotGlobal != "" {
 		c.Warnings.ignoredGlobal(c.Text)
 	}
-	var inTx Cause
+	var inTx TxCause
 	if c.Tx != nil {
 		inTx = c.txObstacle()
 	}
@@ -96,7 +96,7 @@ func (c *call[R]) refuse(reason Reason, detail string) bool {
 	return false
 }
 
-func (c *call[R]) refuseInTx(why Cause) bool {
+func (c *call[R]) refuseInTx(why TxCause) bool {
 	if c.cfg.Dialect != sqltext.Postgres {
 		why = ""
 	} else if !c.cfg.ShareInTx && c.Mark.mode != ModeObserve {

@@ -101,12 +101,12 @@ func (x *execution[R]) init(c *call[R], values *ctxvalues.Source) {
 func (c *call[R]) detach(values *ctxvalues.Source) *execution[R] {
 	x := new(execution[R])
 	x.init(c, values)
-	x.text = c.Text.Kept()
+	x.text = c.Text.Owned()
 	x.args = argkey.Copy(c.Args)
 	x.scope.tenant = strings.Clone(c.scope.tenant)
 	x.query, x.tx = c.Query.Detach(x.args)
 	if c.unjudged != nil {
-		x.unjudged = c.unjudged.Kept()
+		x.unjudged = c.unjudged.Owned()
 	}
 	return x
 }

@@ -66,7 +66,8 @@ func (*marks) String() string { return "sqlcollapse.context" }
 // Allow is the public function of that name.
 func Allow(ctx context.Context, f Freshness) context.Context {
 	m := newMarks(ctx)
-	m.allow, m.fresh = true, f
+	m.allow = true
+	m.fresh = f
 	return m
 }
 
@@ -90,14 +91,14 @@ func WithScope(ctx context.Context, parts []string) context.Context {
 	return m
 }
 
-// A Mark is what made a query the engine's business.
+// A Mark is why a query goes to the engine: its context's marks, and the mode.
 type Mark struct {
 	*marks
 	mode  Mode
 	asked bool // the application marked it, and not only the mode
 }
 
-// MarkOf reports false for a query that the front end should send as the bare driver would, without more ado.
+// MarkOf reports false for a query that the front end should send as the bare driver would.
 func (e *Engine[R]) MarkOf(ctx context.Context, t *sqltext.Text) (Mark, bool) {
 	e.noteHiddenWrite(t)
 	m := Mark{marks: marksOf(ctx), mode: e.Mode()}

@@ -63,7 +63,7 @@ func (c *call[R]) observe(ctx context.Context) (rows R, err error) {
 func (c *call[R]) newObservation(ctx context.Context) *observation[R] {
 	o := &observation[R]{
 		Engine:    c.Engine,
-		text:      c.Text.Kept(),
+		text:      c.Text.Owned(),
 		key:       c.key,
 		values:    c.values(ctx),
 		sentAt:    c.clock.Tick(),
@@ -154,7 +154,7 @@ func (c *call[R]) watchForDivergence(rows R) R {
 	if c.result.Outcome != OutcomeExecuted || quiet || out.Value.findings.ChangesKey() {
 		return rows
 	}
-	e, text := c.Engine, c.Text.Kept()
+	e, text := c.Engine, c.Text.Owned()
 	r := observe.NewRead(c.key, out.SentAt, c.clock.Tick())
 	c.result.Diverged = e.divergence.Tell(text.Sum())
 	return e.backend.Digesting(rows, func(d observe.Digest, ok bool) {

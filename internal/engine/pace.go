@@ -6,14 +6,14 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// Most of a flight's cost is for followers who never come: a goroutine, a copy of the arguments, stored rows. So a
-// statement earns credit by executions that are quick and unshared, and with enough it runs on its caller's goroutine.
+// A flight needs a goroutine, a copy of the arguments and stored rows only if other callers join it. So a statement
+// earns credit by executions that are quick and that nobody joins. With enough, it runs on its caller's goroutine.
 const (
 	quick = 10 * time.Millisecond
 
 	enoughCredit = 32
 	maxCredit    = 128
-	setback      = 8 // of an execution that is slow or shared, as a busy machine makes some; one that is both costs all
+	setback      = 8 // the cost of an execution that is slow or shared; a busy machine makes a few of those
 )
 
 // A pace is how a statement's recent executions went. It is stored in its Text.

@@ -27,29 +27,31 @@ func (e *Engine[R]) scopeOf(ctx context.Context, m *marks) scope {
 	}
 	s.given = !s.empty() && !m.emptyPart
 	s.sessionGiven = s.given
-	s.shareable, s.complete = e.cfg.Scope == nil || s.tenant != "", s.given || !e.cfg.RequireScope
+	s.shareable = e.cfg.Scope == nil || s.tenant != ""
+	s.complete = s.given || !e.cfg.RequireScope
 	return s
 }
 
 // findScope sets the call's scope, and reports whether that lets it be shared.
 func (c *call[R]) findScope(ctx context.Context) bool {
-	if c.scope = c.scopeOf(ctx, c.Mark.marks); c.Text.Marker.Global {
+	c.scope = c.scopeOf(ctx, c.Mark.marks)
+	if c.Text.Marker.Global {
 		return true
 	}
 	if c.Tx != nil {
-		c.scope.meet(c.scopeOf(c.Tx.ctx, marksOf(c.Tx.ctx)))
+		c.scope.combine(c.scopeOf(c.Tx.ctx, marksOf(c.Tx.ctx)))
 	}
 	if c.SessionContext != nil {
-		c.scope.meet(c.scopeOf(c.SessionContext, marksOf(c.SessionContext)))
+		c.scope.combine(c.scopeOf(c.SessionContext, marksOf(c.SessionContext)))
 	}
 	return c.scope.shareable && (c.scope.complete || c.Tx != nil && c.Tx.setup.saysWhoAsks())
 }
 
 func (s *scope) empty() bool { return s.tenant == "" && len(s.parts) == 0 }
 
-// meet takes in the scope of the context that a sql.Conn or a transaction began with. Its session belongs to that one, so a
+// combine takes in the scope of the context that a sql.Conn or a transaction began with. Its session belongs to that one, so a
 // statement in any other scope must not be shared.
-func (s *scope) meet(began scope) {
+func (s *scope) combine(began scope) {
 	switch {
 	case began.empty():
 		s.sessionGiven = false

@@ -41,7 +41,7 @@ type sessionServers struct {
 	severalAt     time.Time
 }
 
-func (s *sessionServers) obstacle(defaultLevel bool) Cause {
+func (s *sessionServers) obstacle(defaultLevel bool) TxCause {
 	switch recent := time.Since(s.askedAt) < answerFor; {
 	case !s.severalAt.IsZero() && time.Since(s.severalAt) < severalFor:
 		return CauseServers
@@ -93,7 +93,7 @@ func (s *sessionServers) noteID(id string) {
 }
 
 // serverObstacle returns what the servers have lately said against holding back a transaction that begins under ctx.
-func (e *Engine[R]) serverObstacle(ctx context.Context, defaultLevel bool) Cause {
+func (e *Engine[R]) serverObstacle(ctx context.Context, defaultLevel bool) TxCause {
 	ss := &e.transactions.servers
 	if !ss.doubtful.Load() {
 		return ""

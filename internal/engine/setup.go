@@ -70,7 +70,7 @@ func (tx *Tx) AddSetup(ctx context.Context, t *sqltext.Text, args Args) (held bo
 	s.key = key
 	s.addNames(t.Setup, args)
 	if tx.HeldBack() {
-		s.statements = append(s.statements, Statement{t.Kept().SQL, argkey.Copy(args)})
+		s.statements = append(s.statements, Statement{t.Owned().SQL, argkey.Copy(args)})
 	}
 	return tx.HeldBack()
 }

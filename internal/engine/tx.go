@@ -23,7 +23,7 @@ type Tx struct {
 	began  time.Time
 
 	state txState
-	why   Cause // it is not held back, or in ModeObserve would not be
+	why   TxCause // it is not held back, or in ModeObserve would not be
 
 	defaultLevel bool // it did not name its isolation level
 	counted      bool // it is among transactions.unfinished
@@ -54,21 +54,21 @@ const (
 	OtherIsolation
 )
 
-// A Cause says why a read has to run in its caller's transaction. It is the Detail of its event.
-type Cause string
+// A TxCause says why a read has to run in its caller's transaction. It is the Detail of its event.
+type TxCause string
 
 const (
-	CauseNotEnabled Cause = "ShareInTx is not set"
-	CauseIsolation  Cause = "isolation level"
-	CauseStatement  Cause = "earlier statement"
-	CauseLongSetup  Cause = "long setup"
-	CauseClock      Cause = "transaction's clock"
-	CauseSession    Cause = "session in use"
-	CauseServers    Cause = "several servers"
-	CauseUnknown    Cause = "unknown server"
-	CauseWrites     Cause = "the read writes or locks"
-	CauseFailure    Cause = "earlier failure"
-	CauseMode       Cause = "began while sharing was off"
+	CauseNotEnabled TxCause = "ShareInTx is not set"
+	CauseIsolation  TxCause = "isolation level"
+	CauseStatement  TxCause = "earlier statement"
+	CauseLongSetup  TxCause = "long setup"
+	CauseClock      TxCause = "transaction's clock"
+	CauseSession    TxCause = "session in use"
+	CauseServers    TxCause = "several servers"
+	CauseUnknown    TxCause = "unknown server"
+	CauseWrites     TxCause = "the read writes or locks"
+	CauseFailure    TxCause = "earlier failure"
+	CauseMode       TxCause = "began while sharing was off"
 )
 
 // BeginTx readies tx for a transaction that begins now, and sends nothing. [Tx.Finish] must follow.
@@ -95,7 +95,7 @@ func (e *Engine[R]) BeginTx(ctx context.Context, tx *Tx, conn TxConn, level Isol
 	}
 }
 
-func (e *Engine[R]) whyNotHeldBack(ctx context.Context, mode Mode, level Isolation) Cause {
+func (e *Engine[R]) whyNotHeldBack(ctx context.Context, mode Mode, level Isolation) TxCause {
 	defaultLevel := level == DefaultIsolation
 	altered, _ := e.backend.Altered()
 	switch {
@@ -133,7 +133,7 @@ func (tx *Tx) Context() context.Context { return tx.ctx }
 func (tx *Tx) Began() time.Time { return tx.began }
 
 // MakeOrdinary ends sharing for good. It comes before any statement that is neither setup nor given to [Engine.Do].
-func (tx *Tx) MakeOrdinary(why Cause) {
+func (tx *Tx) MakeOrdinary(why TxCause) {
 	if tx.state == heldBack {
 		tx.state = ordinary
 	}
@@ -183,7 +183,7 @@ func (tx *Tx) Finish() {
 }
 
 // txObstacle returns what keeps a read that could otherwise be shared in its transaction.
-func (c *call[R]) txObstacle() Cause {
+func (c *call[R]) txObstacle() TxCause {
 	tx := c.Tx
 	switch {
 	case tx.why != "":

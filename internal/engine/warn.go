@@ -49,14 +49,14 @@ func (w *Warnings) ranAlone(t *sqltext.Text, reason Reason, detail string) {
 	const message = "a marked query runs alone"
 	cause, fix := advice(t, reason)
 	if reason == ReasonPinned {
-		cause, fix = txAdvice(Cause(detail))
+		cause, fix = txAdvice(TxCause(detail))
 	}
-	if cause != "" && Cause(detail) == CauseClock && t.Hidden.ClockBehind != "" {
+	if cause != "" && TxCause(detail) == CauseClock && t.Hidden.ClockBehind != "" {
 		cause += ", in " + t.Hidden.ClockBehind
 	}
 	switch {
 	case cause == "":
-	case Cause(detail) == CauseNotEnabled:
+	case TxCause(detail) == CauseNotEnabled:
 		w.Once(message, "statement", t.Redacted(), "reason", string(reason), "cause", cause, "fix", fix)
 	case w.firstAbout(t, message):
 		if detail != "" && reason != ReasonPinned {
@@ -74,7 +74,7 @@ func (w *Warnings) firstAbout(t *sqltext.Text, message string) bool {
 	return true
 }
 
-func txAdvice(why Cause) (cause, fix string) {
+func txAdvice(why TxCause) (cause, fix string) {
 	switch why {
 	case CauseNotEnabled:
 		return "it is in a transaction", "set Config.ShareInTx, to share a transaction's reads until it writes or locks"

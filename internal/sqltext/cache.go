@@ -118,7 +118,7 @@ func NewCache(a *Analyzer) *Cache {
 	return c
 }
 
-// Lookup returns what is known about sql. The result may refer to sql's bytes: see [Text.Kept].
+// Lookup returns what is known about sql. The result may refer to sql's bytes: see [Text.Owned].
 func (c *Cache) Lookup(sql string) *Text {
 	if len(sql) > maxCachedText {
 		return c.analyze(sql)
@@ -134,7 +134,7 @@ func (c *Cache) Lookup(sql string) *Text {
 		if !c.slots[hash%cacheSlots].missedBefore(hash) {
 			return t
 		}
-		t = t.Kept()
+		t = t.Owned()
 		c.texts.Set(hash, t)
 	}
 	// A slot must not hold on to a text that no longer counts towards the bound.

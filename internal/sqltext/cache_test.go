@@ -24,7 +24,7 @@ func TestCacheKeepsWhatRecurs(t *testing.T) {
 		for round, want := range []int{0, len(texts), len(texts)} {
 			cached := 0
 			for _, sql := range texts {
-				if got := c.Lookup(sql); got.Kept() == got && got == c.Lookup(sql) && got.SQL == sql {
+				if got := c.Lookup(sql); got.Owned() == got && got == c.Lookup(sql) && got.SQL == sql {
 					cached++
 				}
 			}
@@ -32,7 +32,7 @@ func TestCacheKeepsWhatRecurs(t *testing.T) {
 				t.Errorf("round %d: %d texts are cached, want %d", round, cached, want)
 			}
 		}
-		if c.Lookup(texts[0]) != c.Lookup(strings.Clone(texts[0])).Kept() {
+		if c.Lookup(texts[0]) != c.Lookup(strings.Clone(texts[0])).Owned() {
 			t.Error("the long text is not cached")
 		}
 	})
@@ -46,7 +46,7 @@ func TestKeptOutlivesTheCallersBytes(t *testing.T) {
 	} {
 		for range 3 {
 			buf := []byte(sql)
-			kept := c.Lookup(unsafe.String(&buf[0], len(buf))).Kept()
+			kept := c.Lookup(unsafe.String(&buf[0], len(buf))).Owned()
 			clear(buf)
 			if kept.SQL != sql || !reflect.DeepEqual(kept.Statement, a.Analyze(sql)) || kept.Redacted() != a.Redact(sql) ||
 				kept.Sum() != sha256.Sum256(a.AppendNormal(nil, sql)) {

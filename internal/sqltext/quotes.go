@@ -127,7 +127,8 @@ func (l *lexer) blockComment(i int) (kind, int) {
 		switch {
 		case s[i] == '*' && s[i+1] == '/':
 			i++
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return k, i + 1
 			}
 		case s[i] == '/' && s[i+1] == '*':

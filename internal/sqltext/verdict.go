@@ -71,26 +71,26 @@ func (t *Text) Judged() *Text {
 	return v.Text
 }
 
-// Kept returns a Text that may outlive the call. Query builders hand over strings that point into buffers which
+// Owned returns a Text that may outlive the call. Query builders hand over strings that point into buffers which
 // they reuse.
-func (t *Text) Kept() *Text {
+func (t *Text) Owned() *Text {
 	if t.owned {
 		return t
 	}
-	return t.keptAs(strings.Clone(t.SQL))
+	return t.ownedAs(strings.Clone(t.SQL))
 }
 
-// keptAs returns a copy of t, and of the Texts that it leads to, with sql for their SQL.
-func (t *Text) keptAs(sql string) *Text {
+// ownedAs returns a copy of t, and of the Texts that it leads to, with sql for their SQL.
+func (t *Text) ownedAs(sql string) *Text {
 	if t == nil {
 		return nil
 	}
-	kept := &Text{SQL: sql, Statement: t.Statement, IfSet: t.IfSet.keptAs(sql), analyzer: t.analyzer, owned: true}
-	kept.Word = strings.Clone(t.Word)
+	copied := &Text{SQL: sql, Statement: t.Statement, IfSet: t.IfSet.ownedAs(sql), analyzer: t.analyzer, owned: true}
+	copied.Word = strings.Clone(t.Word)
 	v := t.Verdict.Load()
 	if v != nil && v.Text != nil {
-		v = &Verdict{Text: v.Text.keptAs(sql), Outdated: v.Outdated, Guess: v.Guess}
+		v = &Verdict{Text: v.Text.ownedAs(sql), Outdated: v.Outdated, Guess: v.Guess}
 	}
-	kept.Verdict.Store(v)
-	return kept
+	copied.Verdict.Store(v)
+	return copied
 }

@@ -1,10 +1,10 @@
--- Notes that a fleet is using its namespace, and says whether a rival is too: a process with another secret, or in
+-- Notes that a fleet is using its namespace, and says whether a mismatched process is too: a process with another secret, or in
 -- another Redis database.
 local presenceKey = KEYS[1]
 local fleet, channel = ARGV[2], ARGV[3]
 local receivedID = ARGV[4]           -- a database's id that the caller has received on channel, or nothing
 local isFirst = ARGV[5] == '1'       -- the caller has just started
-local evictedFor = tonumber(ARGV[6]) -- the caller has evicted everything since the rival that was seen at this time
+local evictedFor = tonumber(ARGV[6]) -- the caller has evicted everything since the mismatched process that was seen at this time
 
 local IDLE = 600e6          -- how long the key outlasts its last use
 local GONE_AFTER = 1.5e6    -- each process calls four times a second
@@ -33,7 +33,7 @@ end
 if now - publishedAt >= PUBLISH_EVERY then
   publishedAt = now
   local subscribers = redis.pcall('PUBLISH', channel, databaseID)
-  -- No process is using this database, so the subscribers are probably rivals. The caller will receive their id in a
+  -- No process is using this database, so the subscribers are probably mismatched processes. The caller will receive their id in a
   -- moment, and must not use the results that were left here in the meantime.
   if isFirst and now - calledAt > GONE_AFTER and type(subscribers) == 'number' and subscribers > 0 then
     rivalAt, mustEvict = math.max(rivalAt, 1), 1

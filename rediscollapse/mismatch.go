@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-// A rival is a process that has this one's namespace, but another secret or another Redis database. Its writes go to
+// A mismatched process is a process that has this one's namespace, but another secret or another Redis database. Its writes go to
 // the same SQL database and its evictions to another log, so no cached result can be trusted while it runs.
 //
-// lua/presence.lua finds a rival with another secret through a key that is named by the namespace alone. Redis
+// lua/presence.lua finds a mismatched process with another secret through a key that is named by the namespace alone. Redis
 // databases share no keys, but they do share channels. So that script also publishes a random id of its database,
 // and a process that receives another database's id reports it to its own.
 
-// A rivalWatch is what a member knows of rivals.
-type rivalWatch struct {
+// A mismatchWatch is what a member knows of mismatched processes.
+type mismatchWatch struct {
 	noneUntil deadline
 	present   atomic.Bool
 
@@ -25,30 +25,30 @@ type rivalWatch struct {
 	otherHeardAt time.Time // when that was
 
 	// Only the watching goroutine uses these.
-	lastSeen   serverTime // when the server last knew of a rival
+	lastSeen   serverTime // when the server last knew of a mismatched process
 	evictedFor serverTime // the lastSeen after which this process has evicted everything
 }
 
 // onDatabaseID takes a message from the namespace's channel.
-func (w *rivalWatch) onDatabaseID(id string) {
+func (w *mismatchWatch) onDatabaseID(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if id != w.database {
 		w.other = id
 		w.otherHeardAt = time.Now()
 	} else if time.Since(w.otherHeardAt) > maxUnheard {
-		// Silence alone would not show that the rival has gone, since the subscription may be broken.
+		// Silence alone would not show that the mismatched process has gone, since the subscription may be broken.
 		w.other = ""
 	}
 }
 
-func (w *rivalWatch) databaseIDs() (own, other string) {
+func (w *mismatchWatch) databaseIDs() (own, other string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.database, w.other
 }
 
-func (w *rivalWatch) setDatabaseID(id string) {
+func (w *mismatchWatch) setDatabaseID(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.database = id
@@ -57,9 +57,9 @@ func (w *rivalWatch) setDatabaseID(id string) {
 	}
 }
 
-// watchForRivals announces this process and looks for rivals, until the member ends.
-func (m *member) watchForRivals(afterFirst func()) {
-	err := m.lookForRivals()
+// watchForMismatches announces this process and looks for mismatched processes, until the member ends.
+func (m *member) watchForMismatches(afterFirst func()) {
+	err := m.lookForMismatches()
 	afterFirst()
 	warned := false
 	for sleep(m.life, pollEvery) {
@@ -70,13 +70,13 @@ func (m *member) watchForRivals(afterFirst func()) {
 			warned = true
 			m.log().Warn("rediscollapse: cannot check for instances with another secret, so no cached result is used", "error", err)
 		}
-		err = m.lookForRivals()
+		err = m.lookForMismatches()
 	}
 }
 
-// lookForRivals extends noneUntil if there is no rival, and nothing that one may have evicted is still cached.
-func (m *member) lookForRivals() error {
-	w := &m.rivals
+// lookForMismatches extends noneUntil if there is no mismatched process, and nothing that one may have evicted is still cached.
+func (m *member) lookForMismatches() error {
+	w := &m.mismatches
 	ownID, otherID := w.databaseIDs()
 	isFirst := ownID == ""
 	args := []any{rand.Text(), string(m.keys.logID), m.keys.presenceChannel(), otherID, isFirst, int64(w.evictedFor)}
@@ -96,7 +96,7 @@ func (m *member) lookForRivals() error {
 	seenSinceLastLook := lastSeen != w.lastSeen && !isFirst
 	w.lastSeen = lastSeen
 	if present {
-		m.noteRival()
+		m.noteMismatch()
 		return nil
 	}
 	wasPresent := w.present.Load()
@@ -117,14 +117,14 @@ func (m *member) lookForRivals() error {
 	return nil
 }
 
-func (m *member) noteRival() {
-	m.rivals.noneUntil.expire()
-	if m.rivals.present.Swap(true) {
+func (m *member) noteMismatch() {
+	m.mismatches.noneUntil.expire()
+	if m.mismatches.present.Swap(true) {
 		return
 	}
 	m.log().Warn("rediscollapse: another instance has this namespace but another secret or Redis database, so no cached result is used until it has gone",
 		"fix", "finish the rollout, or give every instance the same Config.Secret and Redis database number")
-	// This process may end before the rival does, and must leave no result behind in Redis.
+	// This process may end before the mismatched process does, and must leave no result behind in Redis.
 	m.listeners.forget([]uint64{everything}, nil)
 	m.unsent.add(everything)
 	m.poller.pollSoon()

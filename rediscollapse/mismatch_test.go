@@ -33,14 +33,14 @@ func (w *world) nodeWith(d difference) (*node, *logBook) {
 	return w.node(setup{client: client, fleet: cfg}), log
 }
 
-func TestRivals(t *testing.T) {
+func TestMismatches(t *testing.T) {
 	t.Parallel()
 	var cases waitingCases
 	defer cases.Wait()
 	for differsIn, d := range map[string]difference{"secret": otherSecret, "database": {database: 1}} {
 		for name, test := range map[string]func(*testing.T, *world, difference){
-			"lasting":  testRival,
-			"brief":    testBriefRival,
+			"lasting":  testMismatch,
+			"brief":    testBriefMismatch,
 			"rollback": testRollback,
 		} {
 			cases.runOnEachServer(t, differsIn+"/"+name+"/", func(t *testing.T, w *world) { test(t, w, d) })
@@ -48,7 +48,7 @@ func TestRivals(t *testing.T) {
 	}
 }
 
-func testRival(t *testing.T, w *world, d difference) {
+func testMismatch(t *testing.T, w *world, d difference) {
 	a, logOfA := w.nodeWith(difference{})
 	w.awaitSubscribed(a)
 	before := a.read("before")
@@ -72,7 +72,7 @@ func testRival(t *testing.T, w *world, d difference) {
 	late, logOfLate := w.nodeWith(difference{})
 	for _, n := range []*node{a, late} {
 		if n.read("before") <= before || n.read("during") <= during {
-			t.Error("an evicted result came back when the rival had gone")
+			t.Error("an evicted result came back when the mismatched had gone")
 		}
 	}
 	awaitWorking(a, late)
@@ -87,14 +87,14 @@ func (w *world) awaitSubscribed(n *node) {
 }
 
 // In a cluster, the two secrets' logs and the namespace's key can be on three nodes.
-func testRivalInACluster(t *testing.T, w *world) {
+func testMismatchInACluster(t *testing.T, w *world) {
 	if len(w.group) > 1 {
-		testRival(t, w, otherSecret)
+		testMismatch(t, w, otherSecret)
 	}
 }
 
-// The rival is a command-line tool that writes once.
-func testBriefRival(t *testing.T, w *world, d difference) {
+// The mismatched process is a command-line tool that writes once.
+func testBriefMismatch(t *testing.T, w *world, d difference) {
 	a, _ := w.nodeWith(difference{})
 	w.awaitSubscribed(a)
 	old := a.read("user")
@@ -122,7 +122,7 @@ func testRollback(t *testing.T, w *world, d difference) {
 	}
 }
 
-func TestOtherNamespacesAndFlushesAreNoRivals(t *testing.T) {
+func TestOtherNamespacesAndFlushesAreNoMismatches(t *testing.T) {
 	onEachAtOnce(t, func(t *testing.T, w *world) {
 		a, logOfA := w.nodeWith(difference{})
 		b, logOfB := w.nodeWith(difference{})
@@ -139,7 +139,7 @@ func TestOtherNamespacesAndFlushesAreNoRivals(t *testing.T) {
 	})
 }
 
-func TestNotCurrentWhileRivalsCannotBeLookedFor(t *testing.T) {
+func TestNotCurrentWhileMismatchesCannotBeLookedFor(t *testing.T) {
 	onEachServer(t, func(t *testing.T, r *rig) {
 		client := r.tapped(presenceScript, func(context.Context, func(context.Context) error) error {
 			return errors.New("that node is down")
@@ -153,11 +153,11 @@ func TestNotCurrentWhileRivalsCannotBeLookedFor(t *testing.T) {
 	})
 }
 
-func TestNoStaleResultIsUsedWhileARivalRuns(t *testing.T) {
+func TestNoStaleResultIsUsedWhileAMismatchRuns(t *testing.T) {
 	onEachServer(t, func(t *testing.T, r *rig) {
 		a := r.node(setup{})
 		r.node(setup{fleet: Config{Secret: otherSecret.secret}})
-		eventually(t, "the rival is noticed", a.member().rivals.present.Load)
+		eventually(t, "the mismatched is noticed", a.member().mismatches.present.Load)
 		eventually(t, "it has dropped its results", func() bool { return a.member().received().count > 0 })
 		first := a.ask(held, sqlcollapse.StaleIfError(never))
 		r.nextRun().succeed()
