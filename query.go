@@ -32,16 +32,16 @@ func (q *query) run(ctx context.Context) (driver.Rows, error) {
 	if cn.tx != nil && cn.tx.isSetup(&q.statement) {
 		return q.querySetup(ctx)
 	}
-	var req engine.Request[driver.Rows]
-	if !q.fillRequest(ctx, &req) {
+	req := q.request(ctx)
+	if req == nil {
 		return q.runUnmarked(ctx)
 	}
 	var rows driver.Rows
 	var err error
 	if cn.tx == nil {
-		rows, err = cn.connector.engine.Do(ctx, &req)
+		rows, err = cn.connector.engine.Do(ctx, req)
 	} else {
-		rows, err = cn.tx.read(ctx, &req)
+		rows, err = cn.tx.read(ctx, req)
 	}
 	if err != nil {
 		cn.virtual.CallerLeft()
@@ -52,13 +52,14 @@ func (q *query) run(ctx context.Context) (driver.Rows, error) {
 // clear keeps an idle conn from holding on to its last caller's arguments.
 func (q *query) clear() { q.statement = statement{} }
 
-// fillRequest reports false if the query is not marked.
-func (q *query) fillRequest(ctx context.Context, req *engine.Request[driver.Rows]) bool {
+// request returns nil if the query is not marked.
+func (q *query) request(ctx context.Context) *engine.Request[driver.Rows] {
 	cn, c := q.conn, q.conn.connector
 	mark, marked := c.engine.MarkOf(ctx, q.text)
 	if !marked {
-		return false
+		return nil
 	}
+	req := c.engine.NewRequest()
 	req.Text = q.text
 	req.Args = q.args
 	req.Mark = mark
@@ -69,7 +70,7 @@ func (q *query) fillRequest(ctx context.Context, req *engine.Request[driver.Rows
 	if cn.tx == nil {
 		req.OnOwnConn = cn.lease.held() || cn.broken || c.readsLeaveTraces() && driverutil.CalledFrom() == driverutil.FromConn
 	}
-	return true
+	return req
 }
 
 func (q *query) runUnmarked(ctx context.Context) (driver.Rows, error) {

@@ -48,18 +48,17 @@ func (q *query) run(ctx context.Context) (pgx.Rows, error) {
 		rows, _, err := q.Execute(ctx, engine.Execution{})
 		return rows, err
 	}
-	req := engine.Request[pgx.Rows]{
-		Text:      q.text,
-		Args:      numbered(q.firstArgs[:0], q.args),
-		Mark:      mark,
-		Query:     q,
-		OnOwnConn: q.rewritten(),
-	}
+	req := q.pool.engine.NewRequest()
+	req.Text = q.text
+	req.Args = numbered(q.firstArgs[:0], q.args)
+	req.Mark = mark
+	req.Query = q
+	req.OnOwnConn = q.rewritten()
 	if q.tx != nil {
 		req.Tx = &q.tx.Tx
 		req.SessionContext = q.appTx.otherContext(ctx)
 	}
-	return q.pool.engine.Do(ctx, &req)
+	return q.pool.engine.Do(ctx, req)
 }
 
 // Connect implements [engine.Sender].

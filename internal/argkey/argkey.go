@@ -34,19 +34,23 @@ func Append(dst []byte, args []driver.NamedValue) (enc []byte, refused string) {
 		if ok {
 			continue
 		}
-		if entries, ok := namedArgs(arg.Value); ok {
-			enc = append(append(enc, tagNamedArgs), infoOf(reflect.TypeOf(arg.Value)).id[:]...)
-			enc, refused = appendEntries(enc, entries)
-		} else if choosesFormats(arg.Value) {
-			refused = reflect.TypeOf(arg.Value).String()
-		} else {
-			enc, refused = appendArg(enc, arg.Value)
-		}
+		enc, refused = appendUncommon(enc, arg.Value)
 		if refused != "" {
 			return dst, refused
 		}
 	}
 	return enc, ""
+}
+
+// appendUncommon is apart from Append so that the usual arguments need little stack.
+func appendUncommon(dst []byte, arg any) (enc []byte, refused string) {
+	if entries, ok := namedArgs(arg); ok {
+		return appendEntries(append(append(dst, tagNamedArgs), infoOf(reflect.TypeOf(arg)).id[:]...), entries)
+	}
+	if choosesFormats(arg) {
+		return dst, reflect.TypeOf(arg).String()
+	}
+	return appendArg(dst, arg)
 }
 
 // appendEntries encodes each entry, in the order of their names.

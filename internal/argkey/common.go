@@ -36,20 +36,29 @@ const (
 // For any other it returns dst and false.
 func appendCommon(dst []byte, v any) ([]byte, bool) {
 	switch v := v.(type) {
+	case int:
+		return binary.AppendVarint(append(dst, tagInt), int64(v)), true
+	case int64:
+		return binary.AppendVarint(append(dst, tagInt64), v), true
+	case string:
+		return appendString(append(dst, tagString), v), true
+	}
+	return appendOtherCommon(dst, v)
+}
+
+// appendOtherCommon is apart because its frame is three times as large.
+func appendOtherCommon(dst []byte, v any) ([]byte, bool) {
+	switch v := v.(type) {
 	case nil:
 		dst = append(dst, tagNil)
 	case bool:
 		dst = appendBool(append(dst, tagBool), v)
-	case int:
-		dst = binary.AppendVarint(append(dst, tagInt), int64(v))
 	case int8:
 		dst = binary.AppendVarint(append(dst, tagInt8), int64(v))
 	case int16:
 		dst = binary.AppendVarint(append(dst, tagInt16), int64(v))
 	case int32:
 		dst = binary.AppendVarint(append(dst, tagInt32), int64(v))
-	case int64:
-		dst = binary.AppendVarint(append(dst, tagInt64), v)
 	case uint:
 		dst = binary.AppendUvarint(append(dst, tagUint), uint64(v))
 	case uint8:
@@ -64,8 +73,6 @@ func appendCommon(dst []byte, v any) ([]byte, bool) {
 		dst = binary.BigEndian.AppendUint32(append(dst, tagFloat32), math.Float32bits(v))
 	case float64:
 		dst = appendFloat(append(dst, tagFloat64), v)
-	case string:
-		dst = appendString(append(dst, tagString), v)
 	case []byte:
 		dst = append(appendLen(append(dst, tagBytes), len(v), v == nil), v...)
 	case time.Time:

@@ -24,6 +24,8 @@ type Request[R any] struct {
 
 	// Binary tells apart two ways to send a query that can give different values, such as MySQL's two protocols.
 	Binary bool
+
+	call *call[R] // that it is a part of
 }
 
 // A Query is the front end's side of one call. It sends on its caller's connection, or in its caller's transaction.

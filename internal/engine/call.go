@@ -44,9 +44,21 @@ type call[R any] struct {
 	misfits   uint8 // how many flights had an answer that was not for it
 }
 
-// Do answers a query for which [Engine.MarkOf] has returned a mark. It does not use req after it has returned.
+// NewRequest returns an empty Request, which must be filled in and given to Do.
+func (e *Engine[R]) NewRequest() *Request[R] {
+	c := e.calls.Get().(*call[R])
+	c.Engine = e
+	c.call = c
+	return &c.Request
+}
+
+// Do answers a query for which [Engine.MarkOf] has returned a mark. req must not be used afterwards.
 func (e *Engine[R]) Do(ctx context.Context, req *Request[R]) (rows R, err error) {
-	c := e.newCall(req)
+	c := req.call
+	c.listeners = e.subscribers.current.Load()
+	if c.listeners != nil {
+		c.began = e.clock.Elapsed()
+	}
 	admitted, err := c.admit(ctx)
 	switch {
 	case err != nil: // its transaction could not begin
@@ -60,17 +72,6 @@ func (e *Engine[R]) Do(ctx context.Context, req *Request[R]) (rows R, err error)
 	}
 	c.end(ctx, err)
 	return rows, err
-}
-
-func (e *Engine[R]) newCall(req *Request[R]) *call[R] {
-	c := e.calls.Get().(*call[R])
-	c.Engine = e
-	c.Request = *req
-	c.listeners = e.subscribers.current.Load()
-	if c.listeners != nil {
-		c.began = e.clock.Elapsed()
-	}
-	return c
 }
 
 func (c *call[R]) end(ctx context.Context, err error) {

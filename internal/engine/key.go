@@ -27,7 +27,8 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 		return c.refuse(ReasonPinned, "")
 	}
 	buf := buffers.Get().(*buffer)
-	ok := c.encodeKey(ctx, buf)
+	c.encodeStatement(buf)
+	ok := c.encodeArgs(buf) && c.encodeValues(ctx, buf)
 	if ok {
 		buf.sum(&c.key)
 	}
@@ -35,9 +36,9 @@ func (c *call[R]) findKey(ctx context.Context) bool {
 	return ok
 }
 
-// encodeKey puts the input of the key into buf.b. It returns before that is hashed, since the two frames together
+// encodeStatement and the next two put the input of the key into buf.b. They are apart because their frames together
 // would not fit on a small stack.
-func (c *call[R]) encodeKey(ctx context.Context, buf *buffer) bool {
+func (c *call[R]) encodeStatement(buf *buffer) {
 	var form byte
 	if c.Binary {
 		form = binaryKey
@@ -56,12 +57,15 @@ func (c *call[R]) encodeKey(ctx context.Context, buf *buffer) bool {
 	if form&setupKey != 0 {
 		buf.b = c.Tx.setup.appendTo(buf.b)
 	}
+}
 
+func (c *call[R]) encodeArgs(buf *buffer) bool {
 	var refused string
 	buf.b, refused = argkey.Append(buf.b, c.Args)
-	if refused != "" {
-		return c.refuse(ReasonArgument, refused)
-	}
+	return refused == "" || c.refuse(ReasonArgument, refused)
+}
+
+func (c *call[R]) encodeValues(ctx context.Context, buf *buffer) bool {
 	c.local = c.fresh.local
 	c.known = c.Keys.List()
 	beforeValues := len(buf.b)

@@ -171,9 +171,10 @@ func (l *leader[R]) stopTimeout() {
 // rowsClosed ends a flight that nobody joined. Some drivers do their work while the rows are read, so only now is
 // it known whether the statement was quick.
 func (l *leader[R]) rowsClosed() {
-	l.stopTimeout()
+	l.stopTimeout() // lead has stopped the timer before it could fire, so nothing else has the flight
 	now := l.clock.Elapsed()
-	l.flight.FinishAlone(now)
+	l.flight.FinishAndReuse(now)
+	l.flight = nil
 	notePace(l.text, now-l.connected, false)
 }
 

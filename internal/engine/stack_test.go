@@ -63,9 +63,12 @@ func TestWaitingCallerFitsInASmallStack(t *testing.T) {
 	}
 }
 
+// readOne has room for what a repository's method keeps on its stack.
 func readOne(t *testing.T, ctx context.Context, db *sql.DB, id int) {
+	var room [200]byte
 	var n int64
-	if err := db.QueryRowContext(ctx, byID, id).Scan(&n); err != nil {
+	if err := db.QueryRowContext(ctx, byID, id, "text").Scan(&n); err != nil {
 		t.Error(err)
 	}
+	runtime.KeepAlive(&room)
 }

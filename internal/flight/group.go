@@ -49,8 +49,12 @@ type Group[T any] struct {
 type shard[T any] struct {
 	mu     sync.Mutex
 	queues map[Key]*queue[T]
-	spare  *queue[T] // the last that was removed, to save the next key an allocation
-	_      [40]byte  // keeps neighbours off this cache line
+
+	// The last of each that was given up, to save the next key two allocations.
+	spareQueue  *queue[T]
+	spareFlight *Flight[T]
+
+	_ [32]byte // keeps neighbours off this cache line
 }
 
 // NewGroup returns a Group with no flights.

@@ -2,12 +2,6 @@ package flight
 
 import "time"
 
-// A leaderFlight is a Flight with the Waiter that stands for its leader, in one allocation.
-type leaderFlight[T any] struct {
-	Flight[T]
-	leader Waiter
-}
-
 // Lead lists a flight that the caller will execute itself, on its own goroutine and under its own context. That costs
 // next to nothing unless another call joins. It returns nil if the key already has a flight, unless beside is set.
 //
@@ -23,14 +17,18 @@ func (g *Group[T]) Lead(key *Key, need *Need, beside bool) *Flight[T] {
 	} else if !beside {
 		return nil
 	}
-	f := new(leaderFlight[T])
+	f := s.spareFlight
+	s.spareFlight = nil
+	if f == nil {
+		f = new(Flight[T])
+	}
 	f.init(nil)
 	f.queue = q
 	f.born = now
 	f.leader.Need = *need
 	f.addLocked(&f.leader)
 	f.launchLocked()
-	return &f.Flight
+	return f
 }
 
 // CloseIfNoWaiters lets the leader read the driver's rows itself, if no other call waits for the flight or behind it.
@@ -54,3 +52,22 @@ func (f *Flight[T]) CloseIfNoWaiters() bool {
 
 // FinishAlone ends a leader's flight with nothing for the others, at the time now. Any that wait start again.
 func (f *Flight[T]) FinishAlone(now time.Duration) { f.finishAt(now, &f.queue.group.again) }
+
+// FinishAndReuse is FinishAlone for a flight that CloseIfNoWaiters has closed. The caller must not use f again.
+func (f *Flight[T]) FinishAndReuse(now time.Duration) {
+	q := f.queue
+	q.shard.mu.Lock()
+	var next *Flight[T]
+	if f.state != ended {
+		q.removeLocked(f)
+		next = q.advanceLocked(now, false)
+		if f.done == nil { // no other call has ever known of it
+			*f = Flight[T]{}
+			q.shard.spareFlight = f
+		} else {
+			f.endLocked(&q.group.again, f)
+		}
+	}
+	q.shard.mu.Unlock()
+	next.start()
+}

@@ -29,8 +29,8 @@ func (g *Group[T]) queueLocked(s *shard[T], key *Key) *queue[T] {
 
 // newQueueLocked may reuse a queue that ended flights still point to. They use only its group and shard, which stay.
 func (g *Group[T]) newQueueLocked(s *shard[T], key *Key) *queue[T] {
-	q := s.spare
-	s.spare = nil
+	q := s.spareQueue
+	s.spareQueue = nil
 	if q == nil {
 		q = &queue[T]{group: g, shard: s, wakeAt: clock.Forever}
 	}
@@ -110,7 +110,7 @@ func (q *queue[T]) advanceLocked(now time.Duration, hurry bool) (launched *Fligh
 	q.wakeLocked(wakeAt, now)
 	if len(q.running) == 0 && q.next == nil && q.shard.queues[q.key] == q {
 		delete(q.shard.queues, q.key)
-		q.shard.spare = q
+		q.shard.spareQueue = q
 	}
 	return launched
 }
