@@ -16,7 +16,7 @@ type sessions struct {
 	altered atomic.Int32
 
 	mu     sync.Mutex
-	byConn map[*pgx.Conn]*connSession // those that have ever been altered, until they close
+	byConn map[*pgx.Conn]*connSession // those that have ever changed, until they close
 }
 
 // A connSession follows one connection. Only the connection's holder may use its State.
@@ -24,6 +24,7 @@ type connSession struct {
 	session.State
 	conn    *pgx.Conn
 	counted bool // in sessions.altered; guarded by sessions.mu
+	dropped bool // a copy of HasDroppedUnseen; guarded by sessions.mu
 }
 
 // rolledBackTo follows the Rollback of a nested transaction, and is given its error.
@@ -56,12 +57,14 @@ func (ss *sessions) report(p *Pool, s *connSession) {
 	if s.conn.PgConn().TxStatus() != 'I' {
 		return // pgxpool closes a connection that comes back in a transaction
 	}
-	changed := s.TakeChanges().Settings
+	changes := s.TakeChanges()
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if !changed || !s.Altered() && !s.counted {
+	changed := changes.DroppedUnseen || changes.Settings && (s.Altered() || s.counted)
+	if !changed {
 		return
 	}
+	s.dropped = s.HasDroppedUnseen()
 	ss.countLocked(s, s.Altered())
 	p.engine.SessionChanged()
 	if ss.byConn[s.conn] != nil {
@@ -78,7 +81,7 @@ func (ss *sessions) forgetWhenClosed(p *Pool, s *connSession, closed <-chan stru
 	<-closed
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if s.counted {
+	if s.counted || s.dropped {
 		ss.countLocked(s, false)
 		p.engine.SessionChanged()
 	}

@@ -124,10 +124,33 @@ func TestOnlyWhatIsLeftChangesASession(t *testing.T) {
 				}
 				// Others may have read between two calls on the pool.
 				wasNeverAltered := !altered && !strings.HasPrefix(script, hideUsers) && !strings.HasPrefix(script, hidePath)
-				if altered || wasNeverAltered {
-					want(t, "the result is still cached", isCached(t, f, f.session), wasNeverAltered)
+				discards := strings.Contains(script, "DISCARD")
+				if altered || wasNeverAltered || discards {
+					want(t, "the result is still cached", isCached(t, f, f.session), wasNeverAltered && !discards)
 				}
 				wantAltered(t, f, altered)
+			})
+		}
+	}
+}
+
+func TestDropOfAnUnseenTemporaryTableEvicts(t *testing.T) {
+	const (
+		hide  = "DO $$ BEGIN CREATE TEMP TABLE pg_am AS SELECT 'temporary' AS amname; END $$"
+		query = "/* sqlcollapse max-age=1h */ SELECT min(amname::text) FROM pg_am"
+	)
+	d := newDatabase(t)
+	for _, drop := range []string{"DISCARD TEMP", "discard temporary;", "DROP TABLE pg_temp.pg_am"} {
+		for _, kind := range []string{"sql", "pgx"} {
+			t.Run(kind+"/"+drop, func(t *testing.T) {
+				f := openOne(t, kind, d.dsn+"&default_query_exec_mode=simple_protocol")
+				check(t, f.exec(t.Context(), hide))
+				f.read(t.Context(), query)
+				want(t, "before the drop", f.read(t.Context(), query), "temporary")
+				want(t, "cache hits", f.Stats().Cached, 1)
+				check(t, f.exec(t.Context(), drop))
+				want(t, "after the drop", f.read(t.Context(), query), "brin")
+				wantAltered(t, f, false)
 			})
 		}
 	}

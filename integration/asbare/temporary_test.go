@@ -43,3 +43,14 @@ func TestTemporaryTableCountsOnlyWhileItIsLeft(t *testing.T) {
 		}
 	})
 }
+
+func TestDropOfATemporaryTableThatAProcedureMade(t *testing.T) {
+	t.Parallel()
+	eachWay(t, func(r *run) {
+		db := r.open("mysql", r.mysqlConfig().FormatDSN(), 1)
+		r.exec(db, "CREATE TABLE stock AS SELECT 10 AS n", "CREATE PROCEDURE hide() CREATE TEMPORARY TABLE stock AS SELECT 3 AS n")
+		r.play(db, "SELECT n FROM stock", `
+			CALL hide() -> 3
+			DROP TEMPORARY TABLE IF EXISTS stock -> 10`)
+	})
+}

@@ -80,7 +80,7 @@ func (c *Conn) report(now connState, changes session.Changes) {
 		p.stateful += count(now.stateful) - count(before.stateful)
 		p.mu.Unlock()
 	}
-	if changes.Settings && (now.altered || before.altered) {
+	if changes.DroppedUnseen || changes.Settings && (now.altered || before.altered) {
 		p.statements.UnpublishAll()
 		p.cfg.SessionChanged()
 	}
@@ -103,6 +103,7 @@ func (c *Conn) markClosingLocked() {
 func (c *Conn) close() error {
 	changes := c.Session.TakeChanges()
 	changes.Settings = true // any that it has go with it
+	changes.DroppedUnseen = c.Session.HasDroppedUnseen()
 	c.report(connState{}, changes)
 
 	c.pool.mu.Lock()

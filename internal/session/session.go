@@ -12,11 +12,12 @@ import (
 
 // A State is that of one connection. Only the connection's holder may use it.
 type State struct {
-	dialect      sqltext.Dialect
-	wrote        bool
-	manualCommit bool // MySQL's autocommit is off
-	tx           transaction
-	changes      Changes
+	dialect       sqltext.Dialect
+	wrote         bool
+	droppedUnseen bool
+	manualCommit  bool // MySQL's autocommit is off
+	tx            transaction
+	changes       Changes
 
 	left      leftovers // now
 	committed leftovers // before the transaction
@@ -44,6 +45,10 @@ type Snapshot struct{ left leftovers }
 type Changes struct {
 	Settings   bool // a setting or a temporary object has come, changed or gone
 	RolledBack bool // work that an earlier user had left was rolled back
+
+	// DroppedUnseen says that a temporary object may have gone which no statement was seen to make. A hook, a DO block
+	// or a procedure can make one, and a table that it hid is now back.
+	DroppedUnseen bool
 }
 
 // New returns the state of a new connection.
@@ -54,6 +59,10 @@ func (s *State) Wrote() { s.wrote = true }
 
 // HasWritten reports whether Wrote was called.
 func (s *State) HasWritten() bool { return s.wrote }
+
+// HasDroppedUnseen reports whether [Changes.DroppedUnseen] was ever true. Closing the connection is then a change too,
+// since a hook may make the object again in the next one.
+func (s *State) HasDroppedUnseen() bool { return s.droppedUnseen }
 
 // Altered reports whether a setting or a temporary object is left in the session.
 func (s *State) Altered() bool { return len(s.left) > 0 }
@@ -152,7 +161,7 @@ func mayKeepWork(step sqltext.SessionStep) bool {
 	return step.Kind == sqltext.SessionCommit || step.Kind == sqltext.SessionSavepoint || step.Kind == sqltext.SessionUnsure
 }
 
-// leave follows a step if it is one that leaves something behind.
+// leave follows a step if it may leave the connection different from a new one.
 func (s *State) leave(step sqltext.SessionStep) {
 	var item leftover
 	switch {
@@ -162,12 +171,20 @@ func (s *State) leave(step sqltext.SessionStep) {
 		item = leftover{temporary: true, name: step.Name}
 	case step.Kind == sqltext.SessionRename && slices.ContainsFunc(s.left, isTemporary):
 		item = leftover{temporary: true} // its old name no longer removes it
+	case step.Kind == sqltext.SessionDropTemp && !s.hasTemporary(step.Name):
+		s.droppedUnseen = true
+		s.changes.DroppedUnseen = true
+		return
 	default:
 		return
 	}
 	s.left = s.left.with(item)
 	s.possible = s.possible.with(item)
 	s.changes.Settings = true // even if it was there before, since its value may be another
+}
+
+func (s *State) hasTemporary(name string) bool {
+	return name != "" && slices.Contains(s.left, leftover{temporary: true, name: name})
 }
 
 func (s *State) setLeft(left leftovers) {

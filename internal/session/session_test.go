@@ -105,3 +105,21 @@ func TestSavepointCanBeginATransaction(t *testing.T) {
 		}
 	}
 }
+
+func TestDropOfWhatNoStatementMade(t *testing.T) {
+	for script, want := range map[string]bool{
+		"DROP TEMPORARY TABLE t":                             true,
+		"DROP TEMPORARY TABLE t?":                            true,
+		"DROP TABLE pg_temp.t":                               true,
+		"DISCARD ALL":                                        true,
+		"CREATE TEMP TABLE t () | DISCARD TEMP":              true,
+		"CREATE TEMP TABLE t () | DROP TEMPORARY TABLE t, u": true,
+		"CREATE TEMP TABLE t () | DROP TEMPORARY TABLE t":    false,
+		"DROP TABLE t":                                       false,
+	} {
+		s := play(t, sqltext.Unknown, script)
+		if got := s.TakeChanges().DroppedUnseen; got != want || s.HasDroppedUnseen() != want {
+			t.Errorf("%s: got %t, want %t", script, got, want)
+		}
+	}
+}

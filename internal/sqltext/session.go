@@ -27,6 +27,10 @@ const (
 	SessionDrop        // with the object, which may be temporary
 	SessionDiscardTemp // of all temporary objects
 	SessionRename      // of an object that may be temporary
+
+	// SessionDropTemp comes before a step that removes temporary objects, if the text says that they are temporary. It has
+	// the name if there is just one object.
+	SessionDropTemp
 )
 
 // Has reports whether the text has a step of one of the kinds.
@@ -55,6 +59,7 @@ func mergeSteps(a, b []SessionStep) []SessionStep {
 
 var leavingKinds = []SessionKind{
 	SessionBegin, SessionSavepoint, SessionManualCommit, SessionSet, SessionCreateTemp, SessionRename, SessionUnsure,
+	SessionDropTemp,
 }
 
 // isPlainWrite spares an ordinary write, which may be huge, the search for steps.
@@ -205,8 +210,10 @@ func (p *sessionParser) statement() {
 		}
 	case "discard":
 		if p.sees("all") {
+			p.add(SessionDropTemp, "")
 			p.add(SessionReset, "*")
 		} else if p.sees("temp", "temporary") {
+			p.add(SessionDropTemp, "")
 			p.add(SessionDiscardTemp, "")
 		}
 	case "drop":

@@ -7,7 +7,7 @@ import (
 
 func describeSteps(steps []SessionStep) string {
 	kinds := []string{"", "begin", "commit", "rollback", "savepoint:", "release:", "manual", "auto", "set:", "reset:", "prepared",
-		"to:", "unsure", "temp:", "drop:", "discard", "rename"}
+		"to:", "unsure", "temp:", "drop:", "discard", "rename", "droptemp:"}
 	var words []string
 	for _, s := range steps {
 		words = append(words, kinds[s.Kind]+s.Name)
@@ -32,7 +32,7 @@ func TestSessionSteps(t *testing.T) {
 			"PREPARE TRANSACTION 'a'":                          "unsure rollback",
 			`SAVEPOINT A; RELEASE SAVEPOINT a`:                 "savepoint:a release:a",
 			"Use shop":                                         "set:",
-			"DROP TEMPORARY TABLE t; DROP TABLE temp":          "drop:table t drop:table temp",
+			"DROP TEMPORARY TABLE t; DROP TABLE temp":          "droptemp:table t drop:table t drop:table temp",
 			"create temp table if not exists t (a int)":        "temp:table t",
 			"CREATE OR REPLACE TEMPORARY VIEW v AS SELECT 1":   "temp:view v",
 			"DROP VIEW IF EXISTS a, s.b CASCADE; DROP INDEX i": "drop:view a drop:view s.b",
@@ -49,18 +49,18 @@ func TestSessionSteps(t *testing.T) {
 			"CREATE TABLE event (begin date); BEGIN":                                  "begin",
 		}},
 		{[]Dialect{Unknown, Postgres}, map[string]string{
-			"SELECT 1 INTO TEMP t; DISCARD TEMP":                                              "temp:table t discard",
+			"SELECT 1 INTO TEMP t; DISCARD TEMP":                                              "temp:table t droptemp: discard",
 			"SELECT 1 INTO LOCAL TEMPORARY TABLE t; SELECT 1 INTO pg_temp.u; SELECT 1 INTO v": "temp:table t temp:table u",
 			"CREATE GLOBAL TEMPORARY TABLE t (a int) On /* c */ Commit\r\nDrop;":              "",
 			"CREATE TABLE pg_temp.t ON COMMIT DROP AS SELECT 1":                               "",
 			"CREATE TEMP TABLE t (a int) ON COMMIT DELETE ROWS":                               "temp:table t",
 			"CREATE TEMP TABLE t ON COMMIT DROP AS SELECT set_config('a', 'b', false)":        "set:a",
-			"CREATE TABLE pg_temp.t (); DROP TABLE pg_temp.t":                                 "temp:table t drop:table t",
+			"CREATE TABLE pg_temp.t (); DROP TABLE pg_temp.t":                                 "temp:table t droptemp:table t drop:table t",
 			"EXPLAIN (ANALYZE) CREATE TEMP TABLE t AS SELECT 1":                               "temp:table t",
 			"CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1":                                "temp:",
 			"END; ABORT":                                     "commit rollback",
 			"SET TIME ZONE 'UTC'; RESET TIME ZONE":           "set:timezone reset:timezone",
-			"SET SCHEMA 'a'; RESET ALL; DISCARD ALL":         "set:search_path reset:all reset:*",
+			"SET SCHEMA 'a'; RESET ALL; DISCARD ALL":         "set:search_path reset:all droptemp: reset:*",
 			"SET SESSION AUTHORIZATION a; RESET ROLE":        "set:session_authorization reset:role",
 			"RESET SESSION AUTHORIZATION":                    "reset:session_authorization",
 			"SELECT pg_catalog.SET_CONFIG('A.b', $1, false)": "set:a.b",
@@ -98,6 +98,7 @@ func TestSessionSteps(t *testing.T) {
 			"SET @a := 1, @@SESSION.autocommit := 0, @@time_zone = 'UTC'": "set: manual set:time_zone",
 			"DROP TABLE T, `t`, temp.t":                                   "drop:table T drop:table t drop:table temp.t",
 			"IF a THEN SELECT 1; DROP TABLE t; END IF":                    "",
+			"IF a THEN SELECT 1; DROP TEMPORARY TABLE t; END IF":          "droptemp:table t",
 			"BEGIN NOT ATOMIC SET a = 1; END":                             "set:a",
 			"SELECT set_config('a', 'b', false) FOR UPDATE":               "",
 		}},

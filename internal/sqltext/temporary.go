@@ -57,18 +57,25 @@ func (p *sessionParser) into() {
 	}
 }
 
-// drop reads what follows DROP. The text does not say whether an object is temporary, but one that is comes first.
+// drop reads what follows DROP. Even a plain name may mean a temporary object, since the server looks among those first.
 func (p *sessionParser) drop() {
-	p.take("temporary")
+	temporary := p.take("temporary")
 	kind := p.objectKind()
-	if kind == "" || p.conditional {
+	if kind == "" {
+		if temporary {
+			p.add(SessionDropTemp, "")
+		}
 		return
 	}
 	if p.take("if") {
 		p.take("exists")
 	}
 	for {
-		if name, _ := p.objectName(kind); name != "" {
+		name, inTempSchema := p.objectName(kind)
+		if temporary || inTempSchema {
+			p.add(SessionDropTemp, name)
+		}
+		if name != "" && !p.conditional {
 			p.add(SessionDrop, name)
 		}
 		if !p.takeKind(tokComma) {
