@@ -49,8 +49,11 @@ func TestDropOfATemporaryTableThatAProcedureMade(t *testing.T) {
 	eachWay(t, func(r *run) {
 		db := r.open("mysql", r.mysqlConfig().FormatDSN(), 1)
 		r.exec(db, "CREATE TABLE stock AS SELECT 10 AS n", "CREATE PROCEDURE hide() CREATE TEMPORARY TABLE stock AS SELECT 3 AS n")
-		r.play(db, "SELECT n FROM stock", `
-			CALL hide() -> 3
-			DROP TEMPORARY TABLE IF EXISTS stock -> 10`)
+		r.exec(db, "CALL hide()")
+		read := func() string { return text(db.QueryRowContext(keeping, "SELECT n FROM stock")) }
+		read()
+		r.want("with the table", read(), "3")
+		r.exec(db, "DROP TEMPORARY TABLE IF EXISTS stock")
+		r.want("after the drop", read(), "10")
 	})
 }
