@@ -35,9 +35,12 @@ func HasOneSpelling(arg any, text string) bool {
 	if _, isString := arg.(string); len(text) == uuidSize && !isString || isRawUUID(text) {
 		return false
 	}
+	if mayBeList(text) || strings.HasPrefix(text, byteaPrefix) {
+		return false
+	}
 	var written, usual [64]byte
 	own := append(written[:0], text...)
-	return !mayBeList(text) && !strings.HasPrefix(text, byteaPrefix) && bytes.Equal(AppendUsual(usual[:0], own), own)
+	return IsPlainlyUsual(own) || bytes.Equal(AppendUsual(usual[:0], own), own)
 }
 
 type speller struct {

@@ -14,6 +14,9 @@ import (
 // what can be written in several ways, such as a time, a fraction or a list.
 // The text may be the argument's own string.
 func Text(arg any) (string, bool) {
+	if text, ok := arg.(string); ok { // the usual case needs no reflection
+		return text, true
+	}
 	v, ok := resolve(reflect.ValueOf(arg))
 	if !ok || !v.IsValid() {
 		return "", false

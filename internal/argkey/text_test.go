@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"math"
 	"math/big"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"strings"
@@ -147,6 +148,31 @@ func TestUsualSpelling(t *testing.T) {
 	} {
 		if got := string(AppendUsual(nil, []byte(text))); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestUsualTagsArePlainlyUsual(t *testing.T) {
+	for _, tag := range []string{"products", "user:0", "order_item:70:blue-shirt", uuidText, "org:" + uuidText + ":doc:" + uuidText} {
+		if !IsPlainlyUsual([]byte(tag)) {
+			t.Errorf("%q takes the slow way", tag)
+		}
+	}
+}
+
+func TestWhatIsPlainlyUsualIsUsual(t *testing.T) {
+	pieces := []string{
+		":", ":", ":", "-", ".", "+", " ", "\n", "{", "}", "_", "é", "0", "7", "a", "user", "abcdef12", "urn:uuid:", "URN:UUID:",
+		"t", "F", "y", "n", "True", "false", "yes", "No", "on", "OFF", uuidText, uuidText, uuidDigitsText, uuidText[1:],
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100_000 {
+		var text []byte
+		for range 1 + random.IntN(6) {
+			text = append(text, pieces[random.IntN(len(pieces))]...)
+		}
+		if usual := AppendUsual(nil, text); IsPlainlyUsual(text) && string(usual) != string(text) {
+			t.Fatalf("%q is said to be usual, but becomes %q", text, usual)
 		}
 	}
 }

@@ -42,17 +42,17 @@ func AppendUsual(dst, text []byte) []byte {
 const (
 	uuidSize   = 16
 	uuidDigits = 2 * uuidSize
+	urnPrefix  = "urn:uuid:"
 )
 
 // cutUUID returns the digits of the UUID that s begins with, and how many bytes
 // of s it takes. That is zero if there is none.
 func cutUUID(s []byte) (digits [uuidDigits]byte, n int) {
-	const urn = "urn:uuid:"
 	braced := at(s, 0) == '{'
 	if braced {
 		n = 1
-	} else if len(s) > len(urn) && s[3] == ':' && strings.EqualFold(string(s[:len(urn)]), urn) {
-		n = len(urn)
+	} else if len(s) > len(urnPrefix) && s[3] == ':' && strings.EqualFold(string(s[:len(urnPrefix)]), urnPrefix) {
+		n = len(urnPrefix)
 	}
 	for i := range digits {
 		if i > 0 && i%4 == 0 && at(s, n) == '-' { // PostgreSQL allows one after any four digits

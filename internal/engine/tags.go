@@ -31,6 +31,9 @@ var (
 // appendTagNames appends the name of a tag as it is written and, if that differs, with its values spelt the usual way.
 func appendTagNames(names []cache.Name, tag []byte) []cache.Name {
 	names = append(names, cache.TagName(tag))
+	if argkey.IsPlainlyUsual(tag) {
+		return names
+	}
 	var room [64]byte
 	if usual := argkey.AppendUsual(room[:0], tag); !bytes.Equal(usual, tag) {
 		names = append(names, cache.TagName(usual))
@@ -57,9 +60,9 @@ func WithTags(ctx context.Context, tags []string) context.Context {
 	return m
 }
 
-// tagsOf returns the names of the tags of a statement, of its context and of its transaction's, or says why they cannot
-// be had. tx may be nil.
-// room is empty, and is used for the tags if they fit.
+// tagsOf returns the names of a call's tags, or says what is wrong with them. The tags come from the statement's comment,
+// from the call's context and from the context of its transaction. tx may be nil.
+// room is an empty slice whose memory is used for the names if they fit.
 func tagsOf(room []cache.Name, m *labels, tx *Tx, t *sqltext.Text, args Args) (_ []cache.Name, bad string) {
 	list := tagList{names: m.tags, count: m.tagCount, bad: m.badTags}
 	if tx != nil && tx.labels != m {
@@ -104,7 +107,7 @@ func (l *tagList) addLabels(m *labels) {
 }
 
 // expand adds the tags that begin with start and go on as template does, with each $n replaced by a value of the nth
-// argument. extra says that start is only another spelling of one that is counted.
+// argument. extra says that these tags are other spellings of tags already counted, and so do not count towards maxTags.
 func (l *tagList) expand(start []byte, template string, args Args, extra bool) {
 	plain, n, rest := cutArgument(template)
 	start = append(start, plain...)
@@ -136,7 +139,11 @@ func (l *tagList) expand(start []byte, template string, args Args, extra bool) {
 
 // cutArgument splits a template around its first $n. n is zero if it has none.
 func cutArgument(template string) (before string, n int, after string) {
-	before, after, _ = strings.Cut(template, "$")
+	dollar := strings.IndexByte(template, '$')
+	if dollar < 0 {
+		return template, 0, ""
+	}
+	before, after = template[:dollar], template[dollar+1:]
 	for after != "" && '0' <= after[0] && after[0] <= '9' {
 		n = 10*n + int(after[0]-'0')
 		after = after[1:]
