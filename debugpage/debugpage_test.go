@@ -65,7 +65,7 @@ func TestMarkedStatementsShowWhatTheySaved(t *testing.T) {
 SELECT id, name,: 35.7s saved, 1200 calls = 1190 + 0 + 10, peak 120, diverged 0, [] []
 SELECT name, val: 7.188s saved, 600 calls = 19 + 580 + 1, peak 20, diverged 0, [] []
 SELECT sum(total: 3s saved, 40 calls = 20 + 0 + 20, peak 2, diverged 14, [] []
-SELECT avg(stars: 1s saved, 6 calls = 5 + 0 + 1, peak 6, diverged 0, [] [{*debugpage.serverError 57014 6}]
+SELECT avg(stars: 1s saved, 6 calls = 5 + 0 + 1, peak 6, diverged 0, [] [{*debugpage.serverError 57014 0 6}]
 UPDATE stock SET: 0s saved, 1 calls = 0 + 0 + 1, peak 0, diverged 0, [{write  1}] []`)
 		wantPrinted(t, []any{r.Mode, r.Stats.Executions, r.Total.Reads, r.Obstacles}, "[marked 32 1846 []]")
 

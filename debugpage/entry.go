@@ -27,7 +27,7 @@ type entry struct {
 func (e *entry) add(event *sqlcollapse.Event) {
 	var failure errorCount
 	if event.Err != nil {
-		failure = errorCount{Type: errorType(event.Err), SQLState: sqlState(event.Err)}
+		failure = kindOf(event.Err)
 	}
 
 	e.mu.Lock()
@@ -107,7 +107,7 @@ func (e *entry) addReason(reason sqlcollapse.Reason, detail string) {
 
 func (e *entry) addError(failure errorCount) {
 	for i, f := range e.Errors {
-		if f.Type == failure.Type && f.SQLState == failure.SQLState {
+		if f.Type == failure.Type && f.SQLState == failure.SQLState && f.Number == failure.Number {
 			e.Errors[i].Calls++
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
 // errorType names err without its text, which may quote data.
@@ -24,15 +25,16 @@ func errorType(err error) string {
 	return reflect.TypeOf(err).String()
 }
 
-// sqlState returns err's SQLSTATE, if it has one that looks like one.
+// sqlState returns err's SQLSTATE. It returns "" for what does not look like one, since that might be data.
 func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if !errors.As(err, &coded) {
-		return ""
-	}
-	state := coded.SQLState()
+	state := outage.SQLState(err)
 	if len(state) != 5 || strings.Trim(state, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
 		return ""
 	}
 	return state
+}
+
+// kindOf returns all that the page may say about err.
+func kindOf(err error) errorCount {
+	return errorCount{Type: errorType(err), SQLState: sqlState(err), Number: outage.Number(err)}
 }

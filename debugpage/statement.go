@@ -62,6 +62,7 @@ type reasonCount struct {
 type errorCount struct {
 	Type     string
 	SQLState string
+	Number   int64 `json:",omitempty"` // MySQL's error number or SQLite's result code
 	Calls    int64
 }
 

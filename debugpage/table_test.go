@@ -148,7 +148,7 @@ func TestKindsOfReasonAndErrorAreBounded(t *testing.T) {
 		})
 	}
 	s := recorded(events...)
-	wantPrinted(t, []any{len(s.Reasons), s.Reasons[0], len(s.Errors), s.Errors[0]}, "[9 {argument  92} 9 {other  92}]")
+	wantPrinted(t, []any{len(s.Reasons), s.Reasons[0], len(s.Errors), s.Errors[0]}, "[9 {argument  92} 9 {other  0 92}]")
 }
 
 func TestErrorsAreNamedWithoutTheirText(t *testing.T) {
@@ -162,8 +162,22 @@ func TestErrorsAreNamedWithoutTheirText(t *testing.T) {
 		&serverError{"alice"}:                            "*debugpage.serverError ",
 		&serverError{"4111111111111111"}:                 "*debugpage.serverError ",
 	} {
-		wantPrinted(t, recorded(sqlcollapse.Event{Err: err}).Errors, "[{"+want+" 1}]")
+		wantPrinted(t, recorded(sqlcollapse.Event{Err: err}).Errors, "[{"+want+" 0 1}]")
 	}
+}
+
+// MySQLError has the name and the fields of go-sql-driver's.
+type MySQLError struct {
+	Number   uint16
+	SQLState [5]byte
+}
+
+func (*MySQLError) Error() string { return "alice" }
+
+func TestMySQLErrorsAreToldApartByNumber(t *testing.T) {
+	general := [5]byte([]byte("HY000"))
+	s := recorded(sqlcollapse.Event{Err: &MySQLError{1205, general}}, sqlcollapse.Event{Err: &MySQLError{3024, general}})
+	wantPrinted(t, s.Errors, "[{*debugpage.MySQLError HY000 1205 1} {*debugpage.MySQLError HY000 3024 1}]")
 }
 
 func TestRecordingAKnownStatementDoesNotAllocate(t *testing.T) {

@@ -24,6 +24,15 @@ func SQLState(err error) string {
 	return state
 }
 
+// Number returns MySQL's error number or SQLite's result code for err or an error that it wraps, or zero if there is none.
+func Number(err error) int64 {
+	if number, ok := find(err, mysqlNumber); ok {
+		return number
+	}
+	code, _ := find(err, sqliteCode)
+	return code
+}
+
 // routine returns the function of PostgreSQL's source that raised err. It is "" in a pooler's own errors.
 func routine(err error) string {
 	name, _ := find(err, func(err error) (string, bool) {
