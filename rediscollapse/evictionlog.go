@@ -14,7 +14,7 @@ import (
 )
 
 // The eviction log is the server's record of what was forgotten. lua/evictions.lua keeps it, in one slot of a cluster.
-// A write adds to it (send.go), each process polls it (listen.go), and a flight checks its names in it (check.go).
+// A write adds to it (send.go), each process polls it (poll.go), and a flight checks its names in it (check.go).
 
 const (
 	epochSize    = 16

@@ -2,6 +2,7 @@ package rediscollapse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -177,6 +178,25 @@ func TestPromotion(t *testing.T) {
 			})
 		}
 	}
+}
+
+// go-redis waits seconds for a silent node while it loads a cluster's slots, whatever the context says.
+func TestOpenDoesNotWaitForAFrozenClusterNode(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, testserver.RedisCluster(t))
+	for _, server := range w.group { // all, since the client picks one at random
+		server.Pause()
+		defer server.Resume()
+	}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: testserver.Addrs(w.group), ReadTimeout: never})
+	defer client.Close()
+	done := make(chan error, 1)
+	go func() {
+		n := w.node(setup{client: client, fleet: usual})
+		_, err := n.ExecContext(tagged(t.Context(), "user"), "UPDATE quick SET n = 0")
+		done <- errors.Join(err, n.QueryRowContext(tagged(t.Context(), "user"), quick).Scan(new(int)), n.DB.Close())
+	}()
+	check(t, receive(t, "Open, a write, a read and Close", done))
 }
 
 // The writer comes back a moment after the server does, so the readers poll a log that lacks its eviction.

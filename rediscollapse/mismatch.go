@@ -7,12 +7,13 @@ import (
 	"time"
 )
 
-// A mismatched process is a process that has this one's namespace, but another secret or another Redis database. Its writes go to
-// the same SQL database and its evictions to another log, so no cached result can be trusted while it runs.
+// A mismatched process has this one's namespace, but another secret or another Redis database. Its writes go to the
+// same SQL database and its evictions to another log, so no cached result can be trusted while it runs.
 //
-// lua/presence.lua finds a mismatched process with another secret through a key that is named by the namespace alone. Redis
-// databases share no keys, but they do share channels. So that script also publishes a random id of its database,
-// and a process that receives another database's id reports it to its own.
+// Another secret shows in a key that every process of the namespace writes, through lua/presence.lua.
+//
+// Another Redis database cannot show in a key, since databases share only channels. So that script also publishes a
+// random id of its database. A process that receives another id passes it to the script, which tells the rest.
 
 // A mismatchWatch is what a member knows of mismatched processes.
 type mismatchWatch struct {

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"flag"
 	"log/slog"
 	"os"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,6 +28,10 @@ func TestMain(m *testing.M) {
 	if settings := os.Getenv(workerVariable); settings != "" {
 		work(settings)
 		return
+	}
+	// These tests mostly wait for clocks and servers, so more can run at once than there are CPUs. -parallel overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(6, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
 	}
 	os.Exit(testserver.Main(m))
 }

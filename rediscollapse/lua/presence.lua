@@ -11,7 +11,7 @@ local GONE_AFTER = 1.5e6    -- each process calls four times a second
 local PUBLISH_EVERY = 0.2e6 -- however many processes there are
 
 redis.call('PEXPIRE', presenceKey, millis(IDLE)) -- a full server lets a script write on after this
-local databaseID, lastFleet, calledAt, publishedAt, rivalAt, mustEvict =
+local databaseID, lastFleet, calledAt, publishedAt, mismatchAt, mustEvict =
   string.match(text(presenceKey), '^(%x+) (%x+) (%d+) (%d+) (%d+) ([01])$')
 databaseID = databaseID or randomID()
 mustEvict = tonumber(mustEvict or 0)
@@ -20,13 +20,13 @@ mustEvict = tonumber(mustEvict or 0)
 local function past(time)
   return math.min(tonumber(time or 0), now)
 end
-calledAt, publishedAt, rivalAt = past(calledAt), past(publishedAt), past(rivalAt)
+calledAt, publishedAt, mismatchAt = past(calledAt), past(publishedAt), past(mismatchAt)
 
 if receivedID ~= '' and receivedID ~= databaseID then
-  rivalAt, mustEvict = now, 1
+  mismatchAt, mustEvict = now, 1
 elseif lastFleet and lastFleet ~= fleet then
-  rivalAt, mustEvict = math.max(rivalAt, calledAt), 1
-elseif rivalAt > 0 and evictedFor == rivalAt then
+  mismatchAt, mustEvict = math.max(mismatchAt, calledAt), 1
+elseif mismatchAt > 0 and evictedFor == mismatchAt then
   mustEvict = 0
 end
 
@@ -36,10 +36,10 @@ if now - publishedAt >= PUBLISH_EVERY then
   -- No process is using this database, so the subscribers are probably mismatched processes. The caller will receive their id in a
   -- moment, and must not use the results that were left here in the meantime.
   if isFirst and now - calledAt > GONE_AFTER and type(subscribers) == 'number' and subscribers > 0 then
-    rivalAt, mustEvict = math.max(rivalAt, 1), 1
+    mismatchAt, mustEvict = math.max(mismatchAt, 1), 1
   end
 end
 
-local state = string.format('%s %s %.0f %.0f %.0f %d', databaseID, fleet, now, publishedAt, rivalAt, mustEvict)
+local state = string.format('%s %s %.0f %.0f %.0f %d', databaseID, fleet, now, publishedAt, mismatchAt, mustEvict)
 redis.call('SET', presenceKey, state, 'PX', millis(IDLE))
-return {databaseID, rivalAt, now - rivalAt < GONE_AFTER and 1 or 0, mustEvict}
+return {databaseID, mismatchAt, now - mismatchAt < GONE_AFTER and 1 or 0, mustEvict}
