@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"reflect"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -36,6 +37,9 @@ func HasOneSpelling(arg any, text string) bool {
 		return false
 	}
 	if mayBeList(text) || strings.HasPrefix(text, byteaPrefix) {
+		return false
+	}
+	if _, isUnusual := respellNumber(text); isUnusual {
 		return false
 	}
 	var written, usual [64]byte
@@ -91,9 +95,33 @@ func (s *speller) addValue(text string, binary bool) {
 	if isRawUUID(text) {
 		return
 	}
-	if usual := AppendUsual(nil, []byte(text)); string(usual) != text {
-		s.addExtra(string(usual))
+	usual := string(AppendUsual(nil, []byte(text)))
+	if usual != text {
+		s.addExtra(usual)
 	}
+	if number, isUnusual := respellNumber(usual); isUnusual {
+		s.addExtra(number)
+	}
+}
+
+// respellNumber returns the usual spelling of a number such as "1e3", ".5", "7." or "-0". [AppendUsual] leaves those
+// alone, since within a longer text they may be no number.
+func respellNumber(text string) (usual string, isUnusual bool) {
+	if text == "" || isLetter(text[0]) {
+		return "", false
+	}
+	f, isNumber := parseNumber(text)
+	if !isNumber {
+		return "", false
+	}
+	if f == 0 {
+		return "0", text != "0"
+	}
+	if !strings.ContainsAny(text, "eE.") { // a long integer would lose digits as a float
+		return "", false
+	}
+	usual = strconv.FormatFloat(f, 'f', -1, 64)
+	return usual, usual != text
 }
 
 func (s *speller) addExtra(text string) {

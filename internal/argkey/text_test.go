@@ -136,6 +136,9 @@ func TestUsualSpelling(t *testing.T) {
 		"user:007":                      "user:7",
 		"user07":                        "user7",
 		"user: +7.00 ":                  "user:7",
+		"user:1e+06:x":                  "user:1000000:x",
+		"user:1.234567E+06":             "user:1234567",
+		"1e3:1e+:1e+300":                "1e3:1e+:1e+300",
 		"price:1.50":                    "price:1.5",
 		"on:TRUE:f":                     "on:1:0",
 		"t":                             "1",
@@ -162,7 +165,7 @@ func TestUsualTagsArePlainlyUsual(t *testing.T) {
 
 func TestWhatIsPlainlyUsualIsUsual(t *testing.T) {
 	pieces := []string{
-		":", ":", ":", "-", ".", "+", " ", "\n", "{", "}", "_", "é", "0", "7", "a", "user", "abcdef12", "urn:uuid:", "URN:UUID:",
+		":", ":", ":", "-", ".", "+", " ", "\n", "{", "}", "_", "é", "e+", "0", "7", "a", "user", "abcdef12", "urn:uuid:", "URN:UUID:",
 		"t", "F", "y", "n", "True", "false", "yes", "No", "on", "OFF", uuidText, uuidText, uuidDigitsText, uuidText[1:],
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -186,6 +189,11 @@ func TestSpellings(t *testing.T) {
 	}{
 		{7, "7"},
 		{"07", "07 (7)"},
+		{"1e3", "1e3 (1000)"},
+		{".5", ".5 (0.5)"},
+		{"07.", "07. (7.) (7)"},
+		{"-0", "-0 (0)"},
+		{"12345678901234567891", "12345678901234567891"},
 		{true, "true (1)"},
 		{[]byte("sixteen-letters!"), "sixteen-letters! (73697874-6565-6e2d-6c65-747465727321)"},
 		{"sixteen-letters!", "sixteen-letters!"},

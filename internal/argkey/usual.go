@@ -1,12 +1,16 @@
 package argkey
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // AppendUsual appends text with each value in it spelt the usual way, so that
 // "user:07" and "user:7" become one text:
 //
 //   - a UUID has its four dashes, and neither braces nor "urn:uuid:";
 //   - a number has no plus sign, and no zeros before it or at the end of its fraction;
+//   - a number like 1e+06, as Go prints a float64 that came from JSON, is written out;
 //   - a word for true or false is 1 or 0;
 //   - there is no space but between two words.
 //
@@ -84,6 +88,9 @@ func appendDashed(dst []byte, digits *[uuidDigits]byte) []byte {
 // appendNumber appends the number that s begins with, and returns how many bytes
 // of s it takes.
 func appendNumber(dst, s []byte) (_ []byte, n int) {
+	if f, n := cutExponential(s); n > 0 {
+		return strconv.AppendFloat(dst, f, 'f', -1, 64), n
+	}
 	n = count(s, isDigit)
 	dst = append(dst, withoutLeadingZeros(s[:n])...)
 	if at(s, n) != '.' || !isDigit(at(s, n+1)) {
@@ -100,6 +107,25 @@ func appendNumber(dst, s []byte) (_ []byte, n int) {
 		dst = append(append(dst, '.'), withoutLeadingZeros(fraction)...)
 	}
 	return dst, n
+}
+
+// cutExponential returns the number like 1.5e+06 that s begins with, and how many bytes of s it takes. That is zero if
+// there is none.
+func cutExponential(s []byte) (f float64, n int) {
+	n = count(s, isDigit)
+	if at(s, n) == '.' {
+		n += 1 + count(s[n+1:], isDigit)
+	}
+	if at(s, n) != 'e' && at(s, n) != 'E' || at(s, n+1) != '+' {
+		return 0, 0
+	}
+	n += len("e+")
+	n += count(s[n:], isDigit)
+	f, err := strconv.ParseFloat(string(s[:n]), 64)
+	if err != nil || f > 1<<53 { // beyond that a float64 has lost digits
+		return 0, 0
+	}
+	return f, n
 }
 
 func withoutLeadingZeros(digits []byte) []byte {
