@@ -326,6 +326,28 @@ func TestACatalogThatHangsFailsNoCall(t *testing.T) {
 	}
 }
 
+func TestADatabaseWithManySchemasIsAskedToo(t *testing.T) {
+	p, dsn := hiding(t)
+	p.Exec("DO $$ BEGIN FOR i IN 1..1001 LOOP EXECUTE 'CREATE SCHEMA s' || i; END LOOP; END $$")
+	onBothFronts(t, func(t *testing.T, open opener) {
+		h := open(t, dsn, sc.Config{})
+		rig.Await(t, "the verdict", "unsafe random in view dice", func() string { return h.verdict(h.session, "SELECT id FROM dice") })
+		if n := h.questions.Load(); n != 2 {
+			t.Errorf("%d questions, want one that finds the database large and one more", n)
+		}
+	})
+}
+
+func TestGlobalIsIgnoredOverAForeignPartitionAtAnyDepth(t *testing.T) {
+	p := rig.New(t, `CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
+		CREATE TABLE top (n int) PARTITION BY LIST (n);
+		CREATE TABLE middle PARTITION OF top FOR VALUES IN (1) PARTITION BY LIST (n);
+		CREATE FOREIGN TABLE far PARTITION OF middle FOR VALUES IN (1) SERVER s`)
+	h := openSQL(t, "pgx", p.DSN, sc.Config{})
+	h.wantVerdict("/* sqlcollapse global */ SELECT count(*) FROM top WHERE n = 2", "cached")
+	h.wantLogged("a foreign server in table top")
+}
+
 func TestAFleetKeepsRolesApart(t *testing.T) {
 	p, dsn := hiding(t)
 	role := strings.Split(strings.TrimPrefix(dsn, "postgres://"), ":")[0]

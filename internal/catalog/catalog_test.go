@@ -28,6 +28,7 @@ type rig struct {
 	delay     time.Duration
 	err       error
 	onlyOne   bool
+	large     bool
 	questions int
 	refusals  int
 }
@@ -54,6 +55,7 @@ func (r *rig) set(change func()) {
 func (r *rig) conn() Conn {
 	encode := func(s string) string { return strings.ToUpper(hex.EncodeToString([]byte(s))) }
 	return Conn{
+		MaxWait: time.Hour,
 		OnlyOne: func() bool { return r.onlyOne },
 		Ask: func(ctx context.Context, sql string, sending func()) (rows [][]string, err error) {
 			time.Sleep(r.dial)
@@ -61,7 +63,11 @@ func (r *rig) conn() Conn {
 			var delay time.Duration
 			r.set(func() {
 				r.questions++
+				if r.large && strings.Contains(sql, "SCHEMATA") {
+					return
+				}
 				delay, err = r.delay, r.err
+				rows = [][]string{{"size", "", "", ""}}
 				for name, text := range r.views {
 					if strings.Contains(sql, "'"+encode(name)+"'") {
 						rows = append(rows, []string{"table", "", encode(name), ""}, []string{"view", "", encode(name), encode(text)})
@@ -141,7 +147,7 @@ func TestABusyHandleRenewsInTheBackgroundAndAnIdleOneAsksNothing(t *testing.T) {
 
 func TestManyCallersAndTextsAskOnce(t *testing.T) {
 	run(t, func(r *rig) {
-		r.dial, r.delay = 500*time.Millisecond, 50*time.Millisecond
+		r.dial, r.delay = 500*time.Millisecond, 700*time.Millisecond
 		var tables []string
 		for i := range 20 {
 			tables = append(tables, fmt.Sprint("t", i))
@@ -173,8 +179,9 @@ func TestAKnownTextCostsNoAllocation(t *testing.T) {
 	})
 }
 
-func TestASlowAnswerHoldsNoCallUp(t *testing.T) {
+func TestALargeDatabaseHoldsNoCallUp(t *testing.T) {
 	run(t, func(r *rig) {
+		r.large = true
 		r.delay = 3 * time.Second
 		start := time.Now()
 		if r.call(read) != nil || r.call("SELECT 1 FROM t") != nil || time.Since(start) > 100*time.Millisecond {
@@ -246,6 +253,23 @@ func TestASlowQuestionGivesTheOnlyConnectionUp(t *testing.T) {
 	})
 }
 
+func TestWithOneConnectionTheTextDecidesIfTheCatalogHangsButNotIfItIsLarge(t *testing.T) {
+	for _, large := range []bool{false, true} {
+		run(t, func(r *rig) {
+			r.onlyOne = true
+			r.delay = time.Hour
+			r.large = large
+			for range 60 {
+				r.call(read)
+				time.Sleep(time.Second)
+			}
+			if textDecides := r.call(read) != nil; textDecides == large {
+				r.Errorf("large is %v, and the text decides: %v", large, textDecides)
+			}
+		})
+	}
+}
+
 func TestAnAnswerFromBeforeTheHandlesOwnChangeIsNotTrusted(t *testing.T) {
 	run(t, func(r *rig) {
 		r.delay = 20 * time.Millisecond
@@ -297,8 +321,7 @@ func TestASlowPostgresIsAskedAgainOnlyIfItsCatalogHasChanged(t *testing.T) {
 			if i == 4 {
 				checksum = "2"
 			}
-			_, done := c.Renew(text, conn)
-			<-done
+			<-c.Renew(text, conn).question.done
 			if _, standing := c.Judge(text); described != want || standing != Current {
 				t.Errorf("renewal %d: described %d times, want %d; standing %d", i, described, want, standing)
 			}

@@ -17,7 +17,7 @@ type postgres struct{ analyzer *sqltext.Analyzer }
 
 func (postgres) isSystemSchema(name string) bool { return name == "information_schema" }
 
-func (p postgres) describe(ctx context.Context, ask Ask, keys []key) (answer, error) {
+func (p postgres) describe(ctx context.Context, ask Ask, keys []key, anySize bool) (answer, error) {
 	var relations, functions []string
 	wantsList := false
 	for _, k := range keys {
@@ -35,6 +35,8 @@ func (p postgres) describe(ctx context.Context, ask Ask, keys []key) (answer, er
 		"@relations", strings.Join(relations, ","),
 		"@functions", strings.Join(functions, ","),
 		"@list", fmt.Sprint(wantsList),
+		"@anySize", fmt.Sprint(anySize),
+		"@maxSchemas", maxSchemas,
 	).Replace(postgresQuestion)
 	rows, err := ask(ctx, sql)
 	if err != nil {
@@ -63,6 +65,9 @@ func (p postgres) addRow(a answer, row []string) error {
 		return err
 	}
 	kind, name, policy, fact, value, schema := row[0], row[1], row[2], row[3], row[4], row[5]
+	if kind == "large" {
+		return errLarge
+	}
 	if kind == "list" {
 		if list := a.of(allFunctions).functions; list != nil {
 			list[name] = max(list[name], arities[fact])

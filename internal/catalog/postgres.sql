@@ -1,10 +1,14 @@
 /* sqlcollapse asks what views, row policies and functions do.
 
 Each row is a fact about all the relations or functions of one name: kind, name, policy, fact, value and schema. Names
-and values are in hexadecimal, so that the client's encoding does not matter.
+and values are in hexadecimal, so that the client's encoding does not matter. A database with too many schemas
+answers only with a row of the kind large.
 
 It reads the stored trees and not pg_get_viewdef, which locks every table that it prints. It would wait for a
-migration, and run out of locks among thousands of schemas. */
+migration, and run out of locks among thousands of schemas.
+
+A limit of NULL drops no row, but makes the planner expect fewer. Otherwise it would compile the question to machine
+code in a large database, which takes over 100 ms. */
 WITH RECURSIVE asked(class, id) AS (
 	SELECT tableoid, oid FROM pg_catalog.pg_class WHERE relname = ANY (ARRAY(
 		SELECT convert_from(decode(h, 'hex'), 'UTF8')::name FROM unnest(string_to_array('@relations', ',')) h))
@@ -27,6 +31,12 @@ WITH RECURSIVE asked(class, id) AS (
 	WHERE relname = ANY (ARRAY(SELECT DISTINCT relname FROM pg_catalog.pg_class WHERE oid = ANY ((SELECT ids FROM found)::oid[])))
 		AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
 		AND relnamespace <> ALL (ARRAY(SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = 'information_schema'))
+	LIMIT (SELECT NULL::int8)
+), partly_foreign(id) AS (
+	/* The foreign tables, and the tables that have one among their partitions or children, at any depth. */
+	SELECT ftrelid FROM pg_catalog.pg_foreign_table
+	UNION
+	SELECT inhparent FROM partly_foreign JOIN pg_catalog.pg_inherits ON inhrelid = id
 ), routine AS (
 	SELECT p.oid, proname, pronamespace, prosrc, proargdefaults, prokind,
 		CASE WHEN prosrc = '' THEN to_jsonb(p) ->> 'prosqlbody' END AS tree,
@@ -55,12 +65,12 @@ WITH RECURSIVE asked(class, id) AS (
 	SELECT DISTINCT kind, name, policy, namespace, split_part(m[1], ' ', 1) AS label,
 		nullif(split_part(m[1], ' ', 2), '')::oid AS number
 	FROM tree, regexp_matches(tree, ':(?:funcid|aggfnoid|winfnoid|relid) [0-9]+', 'g') m
+	LIMIT (SELECT NULL::int8)
 ), fact(kind, name, policy, fact, value, schema) AS (
 	SELECT 'view', relname, ''::name, CASE WHEN count(*) > 1 THEN 'ambiguous' ELSE '' END, '', ''::name FROM relation GROUP BY relname
 	UNION
 	SELECT 'view', relname, '', CASE WHEN relrowsecurity THEN 'a row policy' ELSE 'a foreign server' END, '', ''
-	FROM relation r WHERE relrowsecurity OR relkind = 'f' OR relhassubclass AND EXISTS (
-		SELECT FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_foreign_table ON ftrelid = inhrelid WHERE inhparent = r.oid OFFSET 0)
+	FROM relation r WHERE relrowsecurity OR relkind = 'f' OR relhassubclass AND oid = ANY (ARRAY(SELECT id FROM partly_foreign))
 	UNION
 	SELECT 'function', proname, '', CASE WHEN bool_or(nature = 'volatile') THEN 'volatile' ELSE max(nature) END, '',
 		(SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = min(pronamespace) AND oid = max(pronamespace))
@@ -94,7 +104,10 @@ WITH RECURSIVE asked(class, id) AS (
 		WHEN (SELECT typtype IN ('c', 'd', 'p') FROM pg_catalog.pg_type WHERE oid = proargtypes[0]) THEN 'row' ELSE 'value' END, '', ''
 	FROM unnest(ARRAY(SELECT oid FROM pg_catalog.pg_proc WHERE @list AND oid >= 16384)) id,
 		LATERAL (SELECT * FROM pg_catalog.pg_proc WHERE oid = id AND prokind <> 'p' OFFSET 0) p
+), size(large) AS (
+	SELECT NOT @anySize AND EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE left(nspname, 3) <> 'pg_' OFFSET @maxSchemas)
 )
 SELECT kind, encode(convert_to(name::text, 'UTF8'), 'hex'), encode(convert_to(policy::text, 'UTF8'), 'hex'), fact,
 	encode(convert_to(value, 'UTF8'), 'hex'), encode(convert_to(schema::text, 'UTF8'), 'hex')
-FROM fact
+FROM fact WHERE NOT (SELECT large FROM size)
+UNION ALL SELECT 'large', '', '', '', '', '' FROM size WHERE large

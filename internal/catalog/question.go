@@ -12,10 +12,6 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// Patience is the longest that a call waits for questions which have been sent. Only tests change it, for the
-// Catalogs that they make afterwards.
-var Patience = 80 * time.Millisecond
-
 const (
 	// giveUpAfter is how long a question may take on the server.
 	giveUpAfter = 30 * time.Second
@@ -41,12 +37,15 @@ type Conn struct {
 
 	// OnlyOne reports whether the pool has no other connection, so that a slow question would hold every call up.
 	OnlyOne func() bool
+
+	// MaxWait is the time that the caller can spare for questions.
+	MaxWait time.Duration
 }
 
 // A server is the catalog of one kind of database.
 type server interface {
-	// describe answers for each of the keys, and perhaps for more.
-	describe(ctx context.Context, ask Ask, keys []key) (answer, error)
+	// describe answers for each of the keys, and perhaps for more. Without anySize it may return errLarge instead.
+	describe(ctx context.Context, ask Ask, keys []key, anySize bool) (answer, error)
 
 	// isSystemSchema reports whether describe leaves a schema out, since its views have names that users give to
 	// tables.
@@ -60,8 +59,9 @@ type questions struct {
 
 	lastRenewal lastRenewal
 
-	answered bool // some question has been
-	failed   bool // one has failed on the server
+	large    bool // the database has more than maxSchemas
+	answered bool // some question has been answered
+	failed   bool // some question has failed on the server
 	retryAt  time.Duration
 	pause    time.Duration
 }
@@ -71,7 +71,9 @@ func (q *questions) refusedLocked() bool { return q.failed && !q.answered }
 
 type question struct {
 	renews    bool // Renew has started it
+	anySize   bool // the database is known to be large
 	keys      map[key]bool
+	patience  time.Duration // it is late once it has been with the server for so long
 	sent      chan struct{} // closed when it has its connection
 	done      chan struct{}
 	startedAt time.Duration
@@ -89,31 +91,6 @@ func (q *question) wasSent() bool {
 	}
 }
 
-// ErrLate says that the catalog has not answered in time.
-var ErrLate = errors.New("the catalog has not answered in time")
-
-// Late reports whether Await would return ErrLate at once.
-func (c *Catalog) Late() bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.lateLocked()
-}
-
-func (c *Catalog) lateLocked() bool {
-	now := c.clock.Elapsed()
-	if q := c.running; q != nil {
-		return q.wasSent() && now-q.sentAt >= c.patience && !c.IsLocal()
-	}
-	return now < c.retryAt
-}
-
-// connPatience is how long calls wait for another's question to get its connection. Its dial may hang where theirs
-// would not, or its session hook may be what has made the call.
-func (c *Catalog) connPatience() time.Duration { return min(10*c.patience, 5*time.Second) }
-
-// Patience returns the value that the variable of that name had when c was made.
-func (c *Catalog) Patience() time.Duration { return c.patience }
-
 // Asking reports whether a question is running.
 func (c *Catalog) Asking() bool {
 	c.mu.RLock()
@@ -124,7 +101,7 @@ func (c *Catalog) Asking() bool {
 // Await asks, or waits for others who do, until the verdict on t holds. The wait for a connection does not count against
 // [Patience]. The error is ErrLate, ctx's, or that of getting a connection from conn.
 func (c *Catalog) Await(ctx context.Context, t *sqltext.Text, conn Conn) error {
-	left := c.patience
+	var waited time.Duration
 	for range maxRounds {
 		_, standing, keys := c.judge(t, RenewNow)
 		if standing.Holds() {
@@ -134,14 +111,14 @@ func (c *Catalog) Await(ctx context.Context, t *sqltext.Text, conn Conn) error {
 		if q == nil {
 			return ErrLate
 		}
-		waited, err := c.waitFor(ctx, q, own, left)
+		took, err := c.waitFor(ctx, q, own, c.patienceOf(conn)-waited)
 		if own && ctx.Err() != nil {
 			q.withdraw() // its hooks have nobody's values to read any more
 		}
 		if err != nil {
 			return err
 		}
-		left -= waited
+		waited += took
 		switch {
 		case q.noConn == nil, !own && errors.Is(q.noConn, errWithdrawn):
 		case errors.Is(q.noConn, errWithdrawn), c.closing.Err() != nil:
@@ -223,32 +200,6 @@ func (c *Catalog) wantLocked(keys []key) {
 	}
 }
 
-// Renew asks in the background about t's names and the others in use, unless a question is running. It returns channels
-// that are closed when the question has been sent and when it has ended, or nil if there is none.
-func (c *Catalog) Renew(t *sqltext.Text, conn Conn) (sent, done <-chan struct{}) {
-	_, _, keys := c.judge(t, RenewNow)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lateLocked() || c.closing.Err() != nil {
-		return nil, nil
-	}
-	if q := c.running; q != nil {
-		return q.sent, q.done
-	}
-	c.wantLocked(keys)
-	if len(c.wanted) == 0 {
-		return nil, nil
-	}
-	now := c.clock.Elapsed()
-	for k, e := range c.entries {
-		if len(c.wanted) < maxNames && now-e.askedAt > renewAfter/2 && now-time.Duration(e.usedAt.Load()) < inUseFor {
-			c.wanted[k] = true
-		}
-	}
-	q := c.startLocked(conn, true)
-	return q.sent, q.done
-}
-
 var (
 	errWithdrawn = errors.New("the question's caller has left")
 	errHoldsUp   = errors.New("the question was slow, and held the pool's only connection")
@@ -259,7 +210,15 @@ func (c *Catalog) startLocked(conn Conn, renews bool) *question {
 	if c.analyzer.Dialect() == sqltext.Postgres {
 		c.wantLocked([]key{allFunctions}) // or a view's functions would take another round
 	}
-	q := &question{renews: renews, keys: c.wanted, startedAt: c.clock.Elapsed(), sent: make(chan struct{}), done: make(chan struct{})}
+	q := &question{
+		renews:    renews,
+		anySize:   c.large,
+		keys:      c.wanted,
+		patience:  c.patienceLocked(conn),
+		startedAt: c.clock.Elapsed(),
+		sent:      make(chan struct{}),
+		done:      make(chan struct{}),
+	}
 	c.wanted = nil
 	c.running = q
 	ctx, cancel := context.WithCancelCause(c.closing)
@@ -306,7 +265,7 @@ func (c *Catalog) limit(ctx context.Context, cancel context.CancelCauseFunc, q *
 	}
 	tooLong := time.After(giveUpAfter)
 	select {
-	case <-time.After(c.patience):
+	case <-time.After(q.patience):
 		if !c.IsLocal() && conn.OnlyOne() {
 			cancel(errHoldsUp)
 		}
@@ -356,6 +315,8 @@ func (c *Catalog) finish(q *question, a answer, generation int, err error) (fail
 		c.answered = true
 		c.pause = 0
 		c.storeLocked(a, q.sentAt, generation)
+	case err == errLarge:
+		c.large = true
 	case !q.wasSent():
 		q.noConn = err
 	case errors.Is(err, errWithdrawn), c.closing.Err() != nil:
@@ -364,7 +325,11 @@ func (c *Catalog) finish(q *question, a answer, generation int, err error) (fail
 	default:
 		c.pause = min(max(2*c.pause, firstPause), lastPause)
 		c.retryAt = c.clock.Elapsed() + c.pause
-		c.failed = c.failed || err != errHoldsUp // which a pool of two would have let finish
+		// A question that was cut short might yet have been answered. So the catalog counts as hung only after it has been
+		// slow for as long as one question may take, and never if it is merely large.
+		if err != errHoldsUp || c.pause >= giveUpAfter && !c.large {
+			c.failed = true
+		}
 		return true
 	}
 	return false

@@ -8,6 +8,75 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
+// A Renewal is a question that runs in the background. Its caller may wait for it.
+type Renewal struct {
+	catalog  *Catalog
+	question *question // nil if there is nothing to wait for
+	patience time.Duration
+}
+
+// Renew asks about t's names and the others in use, unless a question is running already.
+func (c *Catalog) Renew(t *sqltext.Text, conn Conn) Renewal {
+	_, _, keys := c.judge(t, RenewNow)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running == nil && !c.lateLocked() && c.closing.Err() == nil {
+		c.startRenewalLocked(keys, conn)
+	}
+	r := Renewal{catalog: c, question: c.running}
+	if !c.lateLocked() {
+		r.patience = c.patienceLocked(conn)
+	}
+	return r
+}
+
+func (c *Catalog) startRenewalLocked(keys []key, conn Conn) {
+	c.wantLocked(keys)
+	if len(c.wanted) == 0 {
+		return
+	}
+	now := c.clock.Elapsed()
+	for k, e := range c.entries {
+		if len(c.wanted) < maxNames && now-e.askedAt > renewAfter/2 && now-time.Duration(e.usedAt.Load()) < inUseFor {
+			c.wanted[k] = true
+		}
+	}
+	c.startLocked(conn, true)
+}
+
+// WaitUntilSent waits briefly for the question to get its connection, and reports whether it has one or has ended.
+func (r Renewal) WaitUntilSent(ctx context.Context) bool {
+	if r.question == nil {
+		return true
+	}
+	var tooLate <-chan time.Time
+	if !r.catalog.IsLocal() {
+		tooLate = time.After(r.catalog.BriefWait())
+	}
+	select {
+	case <-r.question.sent:
+		return true
+	case <-r.question.done:
+		return true
+	case <-tooLate:
+		return false
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Wait is WaitUntilSent, and then waits for the server. It reports whether the question has ended.
+func (r Renewal) Wait(ctx context.Context) (ended bool) {
+	if r.question == nil {
+		return true
+	}
+	if !r.WaitUntilSent(ctx) {
+		return false
+	}
+	_, err := r.catalog.waitFor(ctx, r.question, true, r.patience)
+	return err == nil
+}
+
 // Among thousands of schemas a question costs PostgreSQL seconds. A renewal then first asks for a checksum of the
 // catalog, and takes the last renewal's answer if that has not changed.
 
@@ -37,7 +106,7 @@ type lastRenewal struct {
 func (c *Catalog) describeOrReuse(ctx context.Context, q *question, ask Ask, keys []key) (answer, error) {
 	last := &c.lastRenewal
 	if !q.renews || !last.someWasSlow || c.analyzer.Dialect() != sqltext.Postgres {
-		a, err := c.server.describe(ctx, ask, keys)
+		a, err := c.server.describe(ctx, ask, keys, q.anySize)
 		if err == nil && c.clock.Elapsed()-q.sentAt > slowQuestion {
 			last.someWasSlow = true
 		}
@@ -52,7 +121,7 @@ func (c *Catalog) describeOrReuse(ctx context.Context, q *question, ask Ask, key
 	if slices.Equal(checksum, last.checksum) && !slices.ContainsFunc(keys, isNew) {
 		return last.answer, nil
 	}
-	a, err := c.server.describe(ctx, ask, keys)
+	a, err := c.server.describe(ctx, ask, keys, q.anySize)
 	last.checksum = checksum
 	last.answer = a
 	return a, err

@@ -18,7 +18,7 @@ SELECT 'view', name, sql FROM main.sqlite_master WHERE type = 'view'
 UNION ALL SELECT 'view', name, sql FROM temp.sqlite_master WHERE type = 'view'
 UNION ALL SELECT 'attached', name, '' FROM pragma_database_list WHERE name NOT IN ('main', 'temp')`
 
-func (s sqlite) describe(ctx context.Context, ask Ask, _ []key) (answer, error) {
+func (s sqlite) describe(ctx context.Context, ask Ask, _ []key, _ bool) (answer, error) {
 	a := make(answer)
 	for questions := []string{sqliteQuestion}; len(questions) > 0; questions = questions[1:] {
 		rows, err := ask(ctx, questions[0])

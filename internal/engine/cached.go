@@ -11,6 +11,9 @@ import (
 
 // fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
 func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
+	if c.skipsCache {
+		return rows, false
+	}
 	entry, now := c.lookUp(c.notBefore, c.fresh.acceptsFor())
 	if entry == nil {
 		return rows, false

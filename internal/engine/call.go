@@ -20,7 +20,11 @@ type call[R any] struct {
 	*Engine[R]
 	Request[R]
 
-	unjudged *sqltext.Text // set if Text is only how the call hopes that this will be judged
+	// Only for a call that has no verdict yet. Its Text then assumes that unjudged only reads.
+	unjudged      *sqltext.Text
+	verdictWait   time.Duration // how long its flight may wait for the catalog
+	verdictIsLate bool
+	skipsCache    bool
 
 	scope     scope
 	fresh     Freshness
@@ -95,6 +99,9 @@ func (c *call[R]) share(ctx context.Context) (rows R, err error) {
 		}
 		if rows, ok := c.fromCache(ctx); ok {
 			return rows, nil
+		}
+		if c.verdictIsLate {
+			return c.aloneWithoutVerdict(ctx)
 		}
 		if c.oversize.has(&c.key, c.clock) {
 			return c.aloneAfterAll(ctx, ReasonOversize)

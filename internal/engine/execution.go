@@ -53,7 +53,9 @@ type execution[R any] struct {
 	watch    ctxvalues.Watch
 	flight   *flight.Flight[execResult[R]]
 
-	unjudged *sqltext.Text // see call
+	// See call.
+	unjudged    *sqltext.Text
+	verdictWait time.Duration
 
 	// Only with a fleet.
 	session string
@@ -107,6 +109,7 @@ func (c *call[R]) detach(values *ctxvalues.Source) *execution[R] {
 	x.query, x.tx = c.Query.Detach(x.args)
 	if c.unjudged != nil {
 		x.unjudged = c.unjudged.Owned()
+		x.verdictWait = c.verdictWait
 	}
 	return x
 }

@@ -18,8 +18,9 @@ type asker interface {
 }
 
 // catalogConn returns the way to ask through via. connecting may be nil.
-func (e *Engine[R]) catalogConn(via asker, watch *ctxvalues.Watch, connecting func(idle bool)) catalog.Conn {
+func (e *Engine[R]) catalogConn(via asker, watch *ctxvalues.Watch, maxWait time.Duration, connecting func(idle bool)) catalog.Conn {
 	return catalog.Conn{
+		MaxWait: maxWait,
 		OnlyOne: func() bool {
 			limit, _ := e.backend.Usage()
 			return limit == 1
@@ -30,7 +31,23 @@ func (e *Engine[R]) catalogConn(via asker, watch *ctxvalues.Watch, connecting fu
 	}
 }
 
-// ask sends a question. What the driver reads from the statement's context is not learnt, since no rows depend on it.
+// timeToSpare returns how long the call can wait for the catalog. Half of each limit is left for the query, so that a
+// catalog that hangs fails no call.
+func (c *call[R]) timeToSpare(ctx context.Context) time.Duration {
+	spare := c.catalog.Patience()
+	if deadline, ok := ctx.Deadline(); ok {
+		spare = min(spare, time.Until(deadline)/2)
+	}
+	for _, limit := range []time.Duration{c.cfg.Flights.Timeout, c.cfg.Flights.MaxWait} {
+		if limit > 0 {
+			spare = min(spare, limit/2)
+		}
+	}
+	return spare
+}
+
+// ask sends a question. Context values that the driver reads meanwhile stay out of the calls' keys, since no caller's
+// rows depend on them.
 func ask(ctx context.Context, via asker, p *questionProgress, sql string) (Table, error) {
 	x := Execution{Session: p.watch.SessionContext(ctx), Shared: true, Progress: p}
 	return via.Ask(p.watch.Aside(ctx), x, sql)
@@ -93,42 +110,39 @@ func (c *call[R]) asker() asker {
 	return c.backend
 }
 
-// renewVerdict has the catalog asked in the background. If forAnswer is set it waits a short while for that, and
-// reports whether the question has ended.
-func (c *call[R]) renewVerdict(ctx context.Context, t *sqltext.Text, forAnswer bool) (ended bool) {
-	local := c.catalog.IsLocal()
+// renewInBackground has the catalog asked again, for a call whose verdict still holds.
+func (c *call[R]) renewInBackground(ctx context.Context, t *sqltext.Text) {
+	via := c.asker()
+	if via == nil {
+		return
+	}
+	watch, stop := c.lendValues(ctx)
+	defer stop()
+	renewal := c.catalog.Renew(t, c.catalogConn(via, watch, c.catalog.Patience(), nil))
+	if c.catalog.IsLocal() {
+		renewal.Wait(ctx)
+		return
+	}
+	// The tenant behind a pointer may change once the call has returned, so the call stays until the hooks have read it.
+	if _, pointers := c.Keys.List().AppendSession(nil, c.values(ctx).Session); pointers {
+		renewal.WaitUntilSent(ctx)
+	}
+}
+
+// renewForCache has the catalog asked again, for a call that a cached result might answer. It waits only briefly for a
+// connection, and reports whether the question has ended, with or without an answer.
+func (c *call[R]) renewForCache(ctx context.Context, t *sqltext.Text) (ended bool) {
 	via := c.asker()
 	if via == nil {
 		return false
 	}
 	watch, stop := c.lendValues(ctx)
 	defer stop()
-	sent, done := c.catalog.Renew(t, c.catalogConn(via, watch, nil))
-	if done == nil {
-		return !c.catalog.Asking()
-	}
-
-	// A copy of a pointer is no copy of the tenant behind it. So the call stays until the session hooks have read it.
-	_, pointers := c.Keys.List().AppendSession(nil, c.values(ctx).Session)
-	if forAnswer || local {
-		sent = nil
-	} else if !pointers {
+	conn := c.catalogConn(via, watch, c.timeToSpare(ctx), nil)
+	if c.catalog.Asking() && !c.catalog.Renew(t, conn).Wait(ctx) { // that question may be about other names
 		return false
 	}
-	var tooLate <-chan time.Time
-	if !local {
-		timer := time.NewTimer(c.catalog.Patience())
-		defer timer.Stop()
-		tooLate = timer.C
-	}
-	select {
-	case <-done:
-		return true
-	case <-sent:
-	case <-tooLate:
-	case <-ctx.Done():
-	}
-	return false
+	return c.catalog.Renew(t, conn).Wait(ctx)
 }
 
 // awaitVerdictAlone gets the verdict for a call that will not wait in a flight. It reports false if that is late.
@@ -140,12 +154,13 @@ func (c *call[R]) awaitVerdictAlone(ctx context.Context, t *sqltext.Text) bool {
 	}
 	watch, stop := c.lendValues(ctx)
 	defer stop()
-	if c.holdsConn() {
+	conn := c.catalogConn(via, watch, c.timeToSpare(ctx), nil)
+	if c.holdsConn() { // calls that hold all the connections must not wait long for one more
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.catalog.Patience())
+		ctx, cancel = context.WithTimeout(ctx, c.catalog.BriefWait())
 		defer cancel()
 	}
-	if c.catalog.Await(ctx, t, c.catalogConn(via, watch, nil)) != nil {
+	if c.catalog.Await(ctx, t, conn) != nil {
 		c.Text = t.Doubt()
 		return false
 	}

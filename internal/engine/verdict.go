@@ -10,9 +10,9 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
-// A call goes by its text as the catalog has judged it. If there is no verdict yet, the call hopes for the best and
-// joins a flight, whose execution asks before it sends anything. So the first callers of a statement wait together,
-// under all the usual limits. If the verdict is worse than hoped, the flight has nothing for them and they start again.
+// The catalog's verdict says what a text does, with its views and policies. A call that has no verdict yet assumes
+// that its text only reads, and joins a flight, whose execution asks the catalog before it sends the query. So the first
+// callers of a statement wait together, under all the usual limits. If the assumption was wrong, they start again.
 
 // Lookup returns what is known about sql, and asks nothing.
 func (e *Engine[R]) Lookup(sql string) *sqltext.Text {
@@ -77,25 +77,58 @@ func (c *call[R]) judgeAnew(ctx context.Context, t *sqltext.Text) bool {
 	case standing == catalog.Current:
 		return true
 	case standing == catalog.RenewNow:
-		c.renewVerdict(ctx, t, false)
+		c.renewInBackground(ctx, t)
 		return true
 	case !c.mayShareIfHarmless(t) || c.Mark.mode == ModeObserve:
 		return c.awaitVerdictAlone(ctx, t)
-	case standing != catalog.Unknown && c.acceptsCached():
-		// A cached result must not wait for the database, which may be down.
-		ended := c.renewVerdict(ctx, t, true)
-		c.Text, standing = c.catalog.Judge(t)
-		if standing <= catalog.Expired || standing == catalog.Outdated && ended {
+	}
+
+	// A cached result must still answer when the database is down, so an old verdict will do for that if no new one comes.
+	oldVerdictWillDo := false
+	if standing != catalog.Unknown && c.acceptsCached() {
+		ended := c.renewForCache(ctx, t)
+		judged, standing = c.catalog.Judge(t)
+		if standing.Holds() {
+			c.Text = judged
 			return true
 		}
+		oldVerdictWillDo = standing == catalog.Expired || standing == catalog.Outdated && ended
 	}
-	if c.restarted || c.catalog.Late() {
+
+	late := c.restarted || c.catalog.Late()
+	if late && c.Tx != nil {
 		c.Text = t.Doubt()
 		return false
 	}
-	c.Text = c.hopedFor(c.Text, t)
+	c.Text = hopedFor(judged, t)
 	c.unjudged = t
+	c.verdictWait = c.timeToSpare(ctx)
+	c.verdictIsLate = late
+	c.skipsCache = !oldVerdictWillDo || c.Text != judged
 	return true
+}
+
+// aloneWithoutVerdict runs a call whose verdict is late. The cause may be that the whole database hangs, so
+// Config.Timeout and StaleIfError still cover the call.
+func (c *call[R]) aloneWithoutVerdict(caller context.Context) (rows R, err error) {
+	c.ranAlone(ReasonCatalog)
+	if _, standing := c.catalog.Judge(c.unjudged); standing > catalog.Expired {
+		c.unjudged.Doubt() // so that it counts as a write
+	}
+	timeout := c.cfg.Flights.Timeout
+	ctx, cancel := caller, func() {}
+	if timeout > 0 {
+		ctx, cancel = context.WithTimeout(caller, timeout)
+	}
+	rows, noConn, err := c.Query.Execute(ctx, Execution{ErrorFirst: timeout > 0 || c.fresh.windows[StaleIfError] > 0})
+	if err == nil {
+		return c.Query.AfterClose(rows, cancel), nil
+	}
+	if ended(ctx) && !ended(caller) {
+		err = ErrTimeout
+	}
+	cancel()
+	return c.failed(caller, err, noConn)
 }
 
 // needsVerdict reports whether the catalog is worth asking. For a call that runs alone anyway it matters only if the
@@ -120,7 +153,7 @@ func (c *call[R]) acceptsCached() bool {
 }
 
 // hopedFor returns t as it would be judged if all that it uses only read.
-func (c *call[R]) hopedFor(judged, t *sqltext.Text) *sqltext.Text {
+func hopedFor(judged, t *sqltext.Text) *sqltext.Text {
 	if judged.Class == sqltext.Read && judged.ReadsTxState == t.ReadsTxState {
 		return judged
 	}
@@ -140,7 +173,8 @@ func asHoped(hoped, judged *sqltext.Text, inTx bool) bool {
 
 // awaitVerdict comes first in the execution of a call that had none. If it reports false, out ends the flight.
 func (x *execution[R]) awaitVerdict(ctx context.Context) (out *flight.Outcome[execResult[R]], ok bool) {
-	err := x.catalog.Await(ctx, x.unjudged, x.catalogConn(x.query, &x.watch, x.connectingFor(x.flight)))
+	conn := x.catalogConn(x.query, &x.watch, x.verdictWait, x.connectingFor(x.flight))
+	err := x.catalog.Await(ctx, x.unjudged, conn)
 	switch {
 	case errors.Is(err, catalog.ErrLate), ctx.Err() != nil:
 		return x.again(), false
@@ -160,8 +194,8 @@ func (x *execution[R]) connectingFor(f *flight.Flight[execResult[R]]) func(idle 
 	return func(idle bool) { f.Connecting(x.clock.Elapsed(), idle) }
 }
 
-// verdictAllows reports whether a call that joined a flight without a verdict may take its answer. The flight has gone
-// by its starter's text, whose comment may vouch for more.
+// verdictAllows reports whether a call that joined a flight without a verdict may take its answer. The flight has
+// checked only the text of the call that started it, whose comment may allow a function that this call's does not.
 func (c *call[R]) verdictAllows(a *flight.Answer[execResult[R]]) bool {
 	if c.unjudged == nil || a.Started || a.Outcome.Value.noConn || a.End == flight.Again || a.End == flight.TimedOut {
 		return true
@@ -174,6 +208,7 @@ func (c *call[R]) verdictAllows(a *flight.Answer[execResult[R]]) bool {
 func (c *call[R]) admitAgain(ctx context.Context) (bool, error) {
 	c.Text = c.unjudged
 	c.unjudged = nil
+	c.skipsCache = false
 	admitted, err := c.admit(ctx)
 	if admitted {
 		c.findInstant(ctx)

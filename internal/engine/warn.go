@@ -154,7 +154,7 @@ func (w *Warnings) ignoredGlobal(t *sqltext.Text) {
 
 func (w *Warnings) catalogRefused(err error) {
 	w.Once("the database's catalog did not answer, so what views and row policies do is not known", "error", err,
-		"fix", "let the role read the catalog; until then, mark no read whose view or policy locks, writes or varies")
+		"fix", "let the role read the catalog, and the pool open two connections; until then, mark no read whose view or policy locks, writes or varies")
 }
 
 func (w *Warnings) opaqueValue(keyType string) {

@@ -121,7 +121,7 @@ func (c *Conn) handle(ctx context.Context, s *stmt, call Call) (*Result, error) 
 }
 
 func (c *Conn) query(ctx context.Context, s *stmt, sql string, args []driver.NamedValue) (out driver.Rows, err error) {
-	if strings.Contains(sql, "/* sqlcollapse asks */") {
+	if strings.Contains(sql, "/* sqlcollapse asks ") {
 		return c.answerQuestion(ctx, s, sql)
 	}
 	err = c.send("Query", &c.db.counts.Queries, func() error {

@@ -51,6 +51,6 @@ func PatientMain(m interface{ Run() int }) int {
 	return Main(m)
 }
 
-// WaitLongerForCatalog is for tests that count executions. On a busy machine
+// WaitLongerForCatalog is for tests that count executions. On a very busy machine
 // the catalog's answer can be late, and calls would then run alone.
 func WaitLongerForCatalog() { catalog.Patience = 10 * time.Second }
