@@ -26,20 +26,24 @@ type txConn struct {
 const maxConnTries = 3
 
 // use sends what is held back, and runs op on the transaction's connection. A shared read is sent again after a bad
-// connection, as it is outside a transaction: this one has done nothing yet that a new one would lack.
+// connection, as it is outside a transaction, if this one has done nothing yet that a new one would lack.
 func (t *txConn) use(ctx context.Context, x engine.Execution, op func(*lease) error) (noConn bool, err error) {
 	if !x.Shared {
 		return t.try(ctx, x, op) // as on the bare driver, a panic leaves the connection with the transaction
 	}
 	returned := false
 	defer t.discardUnless(&returned)
+	tries := 1
+	if t.CanBeginAgain() {
+		tries = maxConnTries
+	}
 	for try := 1; ; try++ {
 		noConn, err = t.try(ctx, x, op)
 		if !badConn(err) {
 			break
 		}
 		t.GiveUpConn()
-		if ctx.Err() != nil || try == maxConnTries || t.Failed() {
+		if ctx.Err() != nil || try == tries || t.Failed() {
 			noConn, err = noMoreTries(ctx, noConn, err)
 			break
 		}

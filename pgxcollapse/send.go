@@ -225,7 +225,11 @@ func (t *txConn) checkAnswer(rows pgx.Rows, answer string) (pgx.Rows, error) {
 	if answer == "" {
 		return rows, nil
 	}
-	if err := t.RanApart(answer); err != nil {
+	var process uint32
+	if t.Connected() {
+		process = t.conn.Raw.PgConn().PID()
+	}
+	if err := t.RanApart(answer, process); err != nil {
 		rows.Close()
 		return nil, err
 	}

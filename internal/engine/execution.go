@@ -270,7 +270,7 @@ func (x *execution[R]) capture(ctx context.Context, rows R) *flight.Outcome[exec
 		out.End = flight.Failed
 	default:
 		out.End = flight.Complete
-		x.checkOwnTx(ctx, p)
+		x.checkOwnTx(ctx, out)
 	}
 	return out
 }
@@ -291,10 +291,18 @@ func (x *execution[R]) finishStream(out *flight.Outcome[execResult[R]]) {
 
 // checkOwnTx keeps rows that a leader has read in its own transaction from others, unless the server confirms that they
 // would have been the same in theirs.
-func (x *execution[R]) checkOwnTx(ctx context.Context, p *execResult[R]) {
-	if x.tx != nil && x.tx.HeldBack() && x.tx.onConn.open {
-		p.private = !x.tx.checkOwnConn(ctx, false)
-		p.server = x.tx.server.answer
+func (x *execution[R]) checkOwnTx(ctx context.Context, out *flight.Outcome[execResult[R]]) {
+	if x.tx == nil || !x.tx.HeldBack() || !x.tx.onConn.open {
+		return
+	}
+	p := &out.Value
+	err := x.tx.checkOwnConn(ctx, false)
+	p.private = err != nil || !x.tx.HeldBack()
+	p.server = x.tx.server.answer
+	if x.tx.Aborted() { // the caller has to know, so the read fails with it
+		out.End = flight.Failed
+		out.Err = err
+		p.result = nil
 	}
 }
 

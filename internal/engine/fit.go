@@ -26,6 +26,9 @@ func (c *call[R]) fits() bool {
 	if p.led && a.Started {
 		return true // it ran in the call's own transaction, with its own values
 	}
+	if a.End == flight.Failed && c.Tx != nil && c.Tx.makeOrdinaryIfClosing() {
+		return false // the flight may have been refused a connection that the transaction will get
+	}
 	wrongTags := p.remote && !cache.Covers(p.tags, c.tags) // the fleet has checked only the starter's
 	if wrongTags || !p.findings.Fit(&w.Values) || a.End == flight.Failed && !c.ownsError() {
 		c.misfits++
@@ -48,6 +51,8 @@ func (c *call[R]) ownsError() bool {
 	switch {
 	case a.Started:
 		return true
+	case c.Tx == nil && refusedAsWrite(a.Outcome.Err):
+		return false // the flight may have run in a read-only transaction
 	case c.Text.Marker.Global && (p.starter == identity{} || p.starter != c.identity(&w.Values)):
 		return false // the rows are the same for everyone, but a hook's refusal or a timeout is not
 	}

@@ -132,6 +132,10 @@ func (x *execution[R]) openRemote(ctx context.Context, remote *RemoteResult, nee
 	if !ours {
 		return nil
 	}
+	// Decoding may need a connection, and the transaction may have the pool's last.
+	if x.tx != nil && x.tx.HeldBack() && !x.tx.prepareToWait(ctx) {
+		return x.again()
+	}
 	res, err := x.backend.Decode(x.watch.Aside(ctx), data)
 	if err != nil {
 		return nil

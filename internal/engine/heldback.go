@@ -169,10 +169,10 @@ func (tx *Tx) LostConn() {
 
 // prepareToWait gives the connection up before the transaction waits for another caller's flight. Otherwise
 // transactions could hold every connection, and all wait for a flight that needs one. It reports false if the
-// transaction has turned out to need its connection, and is now an ordinary one.
+// transaction has turned out to need its connection or has failed, and is no longer held back.
 func (tx *Tx) prepareToWait(ctx context.Context) bool {
 	if tx.onConn.open && tx.server.readSinceAsked {
-		tx.checkOwnConn(ctx, true)
+		_ = tx.checkOwnConn(ctx, true) // if that has aborted the transaction, its read will say so
 	}
 	if tx.HeldBack() {
 		tx.GiveUpConn()

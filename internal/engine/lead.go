@@ -16,6 +16,8 @@ type leader[R any] struct {
 	execution[R]
 	values ctxvalues.Source // the driver may read them for as long as it has rows or a transaction open
 
+	txHadRead bool // its transaction has locks and a history of its own, which may be what fails the read
+
 	timeout *time.Timer // nil without Config.Timeout
 	cancel  context.CancelFunc
 }
@@ -49,6 +51,7 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[execResult[R]]) 
 	l.flight = f
 	l.watch.Lend(&l.values)
 	hadConn := c.Tx != nil && c.Tx.conn.Connected()
+	l.txHadRead = c.Tx != nil && c.Tx.server.hasRead()
 	ctx := l.startTimeout(caller)
 
 	returned := false
@@ -94,6 +97,7 @@ func (c *call[R]) endLead(caller context.Context, l *leader[R], out *flight.Outc
 	case out.End == flight.Failed && ended(caller): // the error is this caller's alone
 		a.End = flight.Left
 	case out.End == flight.Failed && hadConn && outage.Is(out.Err): // another connection may well work
+	case out.End == flight.Failed && l.txHadRead: // and so may another transaction
 	default:
 		forOthers = !out.Value.private
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
@@ -23,7 +24,7 @@ import (
 // replicas. A transaction has an id once it has written or locked a row.
 const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', ` +
 	`pg_catalog.current_setting('transaction_isolation'), pg_catalog.current_setting('default_transaction_isolation'), ` +
-	`pg_catalog.txid_current_if_assigned() IS NOT NULL, ` +
+	`pg_catalog.txid_current_if_assigned() IS NOT NULL, pg_catalog.pg_backend_pid(), ` +
 	`extract(epoch FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database())`
 
 // readOnlyQuestion also makes the transaction read-only. Some drivers cannot say that with BEGIN.
@@ -32,6 +33,7 @@ const readOnlyQuestion = ServerQuestion + `, pg_catalog.set_config('transaction_
 // A serverAnswer is what a server said in one transaction. The zero value stands for none.
 type serverAnswer struct {
 	id                   string // of the server and database
+	process              string // of the server, that has answered
 	readCommitted        bool
 	defaultReadCommitted bool
 	wrote                bool
@@ -42,12 +44,14 @@ var errUnknownServer = errors.New("sqlcollapse: the server does not say which is
 func parseServerAnswer(text string) (serverAnswer, error) {
 	level, rest, _ := strings.Cut(text, ",")
 	defaultLevel, rest, _ := strings.Cut(rest, ",")
-	wrote, id, _ := strings.Cut(rest, ",")
+	wrote, rest, _ := strings.Cut(rest, ",")
+	process, id, _ := strings.Cut(rest, ",")
 	if id == "" {
 		return serverAnswer{}, errUnknownServer
 	}
 	return serverAnswer{
 		id:                   id,
+		process:              process,
 		readCommitted:        level == "read committed",
 		defaultReadCommitted: defaultLevel == "read committed",
 		wrote:                strings.HasPrefix(wrote, "t"),
@@ -67,6 +71,8 @@ type serverCheck struct {
 	readHere       bool
 	readSinceAsked bool
 }
+
+func (s *serverCheck) hasRead() bool { return s.readHere || s.readElsewhere }
 
 func (s *serverCheck) leaveConn() {
 	s.readElsewhere = s.readElsewhere || s.readHere
@@ -103,13 +109,19 @@ func (tx *Tx) noteAnswer(text string) error {
 	return nil
 }
 
+// CanBeginAgain reports whether a held-back or detached transaction would lose nothing with its connection. A function
+// that was vouched for may have written in one of its reads there, unless the server has since said that none did.
+func (tx *Tx) CanBeginAgain() bool { return !tx.onConn.open || !tx.server.readSinceAsked }
+
 // checkOwnConn makes a held-back transaction ordinary if what it has done on its connection cannot be shared, or be
-// continued on another. It reports whether the server has confirmed that it can. Unless askAgain is set, an earlier
-// answer on this connection will do.
-func (tx *Tx) checkOwnConn(ctx context.Context, askAgain bool) bool {
-	if (askAgain || tx.server.answer.id == "") && tx.askServer(ctx) != nil {
-		tx.GiveUpConn() // it has only read, so it can begin again
-		return false
+// continued on another. Unless askAgain is set, an earlier answer on this connection will do. After an error there is
+// no answer.
+func (tx *Tx) checkOwnConn(ctx context.Context, askAgain bool) error {
+	if askAgain || tx.server.answer.id == "" {
+		if err := tx.askServer(ctx); err != nil {
+			tx.questionFailed(err)
+			return err
+		}
 	}
 	switch answer := &tx.server.answer; {
 	case !answer.readCommitted:
@@ -119,7 +131,27 @@ func (tx *Tx) checkOwnConn(ctx context.Context, askAgain bool) bool {
 	case tx.server.id == "":
 		tx.server.id = answer.id
 	}
-	return tx.HeldBack()
+	return nil
+}
+
+// questionFailed follows an error of the question in a transaction that has read on its connection.
+func (tx *Tx) questionFailed(err error) {
+	switch {
+	case err == errUnknownServer:
+		tx.MakeOrdinary(CauseUnknown)
+	case refusedQuestion(err):
+		tx.shared.servers.note(tx.server.session, nil)
+		tx.GiveUpConn() // it would not have failed on the bare driver, so it begins again
+	default:
+		tx.abort() // its reads may have written, and that is lost
+	}
+}
+
+// refusedQuestion reports whether err says that the server does not understand or allow the question. 25P02 is the
+// answer to anything in a transaction that has already failed.
+func refusedQuestion(err error) bool {
+	state := outage.SQLState(err)
+	return state != "" && state != "25P02" && !outage.Is(err)
 }
 
 // accept reports whether a held-back transaction may have rows from another transaction, in which the server gave
@@ -145,15 +177,18 @@ func (s *serverCheck) sending() {
 
 // RanApart follows a read that the front end has sent in a read-only transaction of its own, with the setup and
 // [ServerQuestion], and gives the answer to that. After ErrAgain the read's rows must not be used.
-func (tx *Tx) RanApart(answer string) error {
+//
+// process is the id that the transaction's connection was given when it was made, or zero if it has none. A pooler makes
+// that id up, and can give the connection another server for each transaction.
+func (tx *Tx) RanApart(answer string, process uint32) error {
 	if err := tx.noteAnswer(answer); err != nil {
 		return err
 	}
 	if tx.HeldBack() && !tx.accept(&tx.server.answer) {
 		return ErrAgain
 	}
-	if !tx.conn.Connected() {
-		tx.server.readElsewhere = true // it went in a pipeline
+	if answered, _ := strconv.ParseUint(tx.server.answer.process, 10, 32); process == 0 || answered != uint64(process) {
+		tx.server.readElsewhere = true // it went in a pipeline, or through a pooler
 	}
 	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
 const (
@@ -30,7 +28,7 @@ type servers struct {
 
 	mu       sync.Mutex
 	sessions map[string]*sessionServers
-	asking   chan struct{} // closed when the call that asks first has its answer; nil if none does
+	asking   map[string]chan struct{} // by session; closed when the call that asks first has its answer
 }
 
 type sessionServers struct {
@@ -114,9 +112,10 @@ func (tx *Tx) LevelKnown() bool { return !tx.defaultLevel || tx.shared.servers.a
 // fit. It asks them if nobody has lately, which also shows which context values BEGIN reads.
 func (c *call[R]) checkServers(ctx context.Context) error {
 	tx, ss := c.Tx, &c.transactions.servers
+	waitedTooLong := false
 	for !tx.server.checked && tx.HeldBack() {
 		tx.server.session, _ = c.SessionID(c.values(ctx).Session)
-		step, otherAsker := ss.nextStep(tx)
+		step, otherAsker := ss.nextStep(tx, waitedTooLong)
 		switch step {
 		case serversKnown:
 			tx.server.checked = true
@@ -135,6 +134,8 @@ func (c *call[R]) checkServers(ctx context.Context) error {
 		case awaitAnswer:
 			select {
 			case <-otherAsker:
+			case <-time.After(c.cfg.Flights.MaxFlightAge):
+				waitedTooLong = true
 			case <-ctx.Done():
 				return ctx.Err()
 			}
@@ -149,25 +150,29 @@ const (
 	serversKnown checkStep = iota
 	askAgain               // the answer is old, and the others go by it meanwhile
 	askFirst               // there is no answer, and the others wait for this one
-	askBeside              // another call asks first, but may be waiting for this one's connection
+	askBeside              // another call asks first, but hangs or may be waiting for this one's connection
 	awaitAnswer
 )
 
-func (ss *servers) nextStep(tx *Tx) (_ checkStep, otherAsker <-chan struct{}) {
+func (ss *servers) nextStep(tx *Tx, waitedTooLong bool) (_ checkStep, otherAsker <-chan struct{}) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	s := ss.sessions[tx.server.session]
+	otherAsker = ss.asking[tx.server.session]
 	needsNoAnswer := !tx.defaultLevel && ss.answered.Load()
 	switch {
 	case s == nil && needsNoAnswer:
 		return serversKnown, nil
-	case s == nil && ss.asking == nil:
-		ss.asking = make(chan struct{})
+	case s == nil && otherAsker == nil:
+		if ss.asking == nil {
+			ss.asking = make(map[string]chan struct{})
+		}
+		ss.asking[tx.server.session] = make(chan struct{})
 		return askFirst, nil
-	case s == nil && tx.conn.Connected():
+	case s == nil && (waitedTooLong || tx.conn.Connected()):
 		return askBeside, nil
 	case s == nil:
-		return awaitAnswer, ss.asking
+		return awaitAnswer, otherAsker
 	case time.Since(s.askedAt) >= answerFor && !needsNoAnswer:
 		s.askedAt = time.Now()
 		return askAgain, nil
@@ -180,11 +185,12 @@ func (ss *servers) nextStep(tx *Tx) (_ checkStep, otherAsker <-chan struct{}) {
 
 func (c *call[R]) askServersFirst(ctx context.Context) error {
 	ss := &c.transactions.servers
+	session := c.Tx.server.session // asking may change it
 	defer func() {
 		ss.mu.Lock()
 		defer ss.mu.Unlock()
-		close(ss.asking)
-		ss.asking = nil
+		close(ss.asking[session])
+		delete(ss.asking, session)
 	}()
 	return c.askServers(ctx)
 }
@@ -196,7 +202,7 @@ func (c *call[R]) askServers(ctx context.Context) error {
 	}
 	tx.server.session, _ = c.SessionID(c.values(ctx).Session) // beginning may have shown which values the hooks read
 	err := tx.askServer(ctx)
-	if err == errUnknownServer || outage.SQLState(err) != "" && !outage.Is(err) {
+	if err == errUnknownServer || refusedQuestion(err) {
 		c.transactions.servers.note(tx.server.session, nil)
 		tx.resume()
 		return nil

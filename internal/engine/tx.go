@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
@@ -69,6 +70,7 @@ const (
 	CauseWrites     TxCause = "the read writes or locks"
 	CauseFailure    TxCause = "earlier failure"
 	CauseMode       TxCause = "began while sharing was off"
+	CauseClosing    TxCause = "handle is closing"
 )
 
 // BeginTx readies tx for a transaction that begins now, and sends nothing. [Tx.Finish] must follow.
@@ -151,6 +153,16 @@ func (tx *Tx) BeforeStatement(t *sqltext.Text) {
 	tx.MakeOrdinary(CauseStatement)
 }
 
+// makeOrdinaryIfClosing ends sharing if the handle has begun to close, and reports whether it did. Only transactions
+// get connections from then on, and a shared read may depend on a call outside one or on a question to the catalog.
+func (tx *Tx) makeOrdinaryIfClosing() bool {
+	if !tx.HeldBack() || !tx.shared.closed.Load() {
+		return false
+	}
+	tx.MakeOrdinary(CauseClosing)
+	return true
+}
+
 // Fail follows an error of a read, or of its rows.
 func (tx *Tx) Fail() {
 	if tx.state == heldBack && !tx.onConn.open {
@@ -225,8 +237,8 @@ type transactions struct {
 	servers servers
 
 	mu         sync.Mutex
-	unfinished int // of those that began held back
-	closed     bool
+	unfinished int         // of those that began held back
+	closed     atomic.Bool // set under mu
 	afterLast  func()
 }
 
@@ -234,16 +246,17 @@ type transactions struct {
 func (ts *transactions) add() bool {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if !ts.closed {
-		ts.unfinished++
+	if ts.closed.Load() {
+		return false
 	}
-	return !ts.closed
+	ts.unfinished++
+	return true
 }
 
 func (ts *transactions) remove() {
 	ts.mu.Lock()
 	ts.unfinished--
-	last := ts.closed && ts.unfinished == 0
+	last := ts.closed.Load() && ts.unfinished == 0
 	ts.mu.Unlock()
 	if last {
 		ts.afterLast()
@@ -257,7 +270,7 @@ func (e *Engine[R]) StopHoldingBack(afterLast func()) (unfinished bool) {
 	ts := &e.transactions
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	ts.closed = true
+	ts.closed.Store(true)
 	ts.afterLast = afterLast
 	return ts.unfinished > 0
 }

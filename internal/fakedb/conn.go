@@ -137,7 +137,7 @@ func (c *Conn) query(ctx context.Context, s *stmt, sql string, args []driver.Nam
 // answerQuestion answers what the wrapper asks for itself, which [DB.Handle] does not see.
 func (c *Conn) answerQuestion(ctx context.Context, s *stmt, sql string) (out driver.Rows, err error) {
 	err = c.send("Query", &c.db.counts.Questions, func() error {
-		res := Row("read committed,read committed,f,fakedb")
+		res := Row("read committed,read committed,f,1,fakedb")
 		if c.db.OnQuestion != nil {
 			own, err := c.db.OnQuestion(ctx, c, sql)
 			if err != nil {
