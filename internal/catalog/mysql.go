@@ -17,41 +17,27 @@ func (mysql) isSystemSchema(name string) bool { return slices.Contains(mysqlSyst
 
 // mysqlQuestion lists the tables and views of some names, and the text of the views. In hexadecimal a name stays data
 // under every sql_mode and character set. Its own LIMIT overrides the session's sql_select_limit.
-// Counting the schemas takes long, so it is done once, and a large database shows by the lack of the row "size".
 const mysqlQuestion = `/* sqlcollapse asks what views do */
-SELECT * FROM (
-SELECT 'size' AS kind, '' AS db, '' AS name, '' AS definition
-UNION ALL
 SELECT 'table', HEX(TABLE_SCHEMA), HEX(TABLE_NAME), '' FROM information_schema.TABLES WHERE @condition
 UNION ALL
 SELECT 'view', HEX(TABLE_SCHEMA), HEX(TABLE_NAME), HEX(VIEW_DEFINITION) FROM information_schema.VIEWS WHERE @condition
-) facts WHERE @sizeFits LIMIT 1000000000`
+LIMIT 1000000000`
 
-func (m mysql) describe(ctx context.Context, ask Ask, keys []key, anySize bool) (answer, error) {
+func (m mysql) describe(ctx context.Context, ask Ask, keys []key) (answer, error) {
 	var names []string
 	for _, k := range keys {
 		names = append(names, strings.ToUpper(hex.EncodeToString([]byte(k.name))))
 	}
 	condition := "HEX(LOWER(TABLE_NAME)) IN ('" + strings.Join(names, "', '") + "')" +
 		" AND TABLE_SCHEMA NOT IN ('" + strings.Join(mysqlSystemSchemas, "', '") + "')"
-	sizeFits := "(SELECT COUNT(*) FROM information_schema.SCHEMATA) <= " + maxSchemas
-	if anySize {
-		sizeFits = "TRUE"
-	}
-	rows, err := ask(ctx, strings.NewReplacer("@condition", condition, "@sizeFits", sizeFits).Replace(mysqlQuestion))
+	rows, err := ask(ctx, strings.ReplaceAll(mysqlQuestion, "@condition", condition))
 	if err != nil {
 		return nil, err
-	}
-	if len(rows) == 0 && !anySize {
-		return nil, errLarge
 	}
 	a := make(answer)
 	for _, row := range rows {
 		if err := decodeHex(row, 4, 1, 2, 3); err != nil {
 			return nil, err
-		}
-		if row[0] == "size" {
-			continue
 		}
 		kind, schema, name, definition := row[0], m.analyzer.Fold(row[1]), m.analyzer.Fold(row[2]), row[3]
 		f := a.of(key{name: name})

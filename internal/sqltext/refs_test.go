@@ -60,6 +60,7 @@ func TestRefsOfADefinition(t *testing.T) {
 		{Postgres, `SELECT FROM U&"v"`, "u unclear"},
 		{Postgres, "DECLARE n numeric(9); BEGIN IF (a) THEN SELECT 1 INTO n FROM t; END IF; RETURN f(n); END", "builtin:if t call:f"},
 		{Postgres, "BEGIN RETURN QUERY EXECUTE 'x'; OPEN c; PERFORM nextval('s') FROM v; x := CURRENT_DATE; END", "keyword:EXECUTE keyword:OPEN denied:nextval v clock:current_date"},
+		{Postgres, "BEGIN x := n FROM a; IF n > extract(day FROM d) FROM b THEN RETURN n IS DISTINCT FROM m FROM c; END IF; END", "a builtin:extract b c"},
 		{MySQL, "select rand() AS `r`,`db`.`f`(1) AS `x`,current_user() AS `u` from `db`.`t` for update", "denied:rand call:db.f session:current_user session:current_user db.t keyword:FOR UPDATE"},
 		{SQLite, "SELECT RANDOM(), datetime('now'), mine(1)", "denied:random builtin:datetime call:mine"},
 	} {

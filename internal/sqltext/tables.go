@@ -69,7 +69,9 @@ func (s *refScanner) takeClauseWord(t token) bool {
 		f.wantsTable = true
 	case "from":
 		compares := l.is(prev, "distinct") && (l.is(s.trail.back(1), "is") || l.is(s.trail.back(1), "not"))
-		if f.selects && !compares {
+		// PL/pgSQL runs an expression as if SELECT stood before it, so RETURN n FROM t reads t.
+		impliesSelect := s.isBody && len(f.outer) == 0
+		if (f.selects || impliesSelect) && !compares {
 			f.inFrom = true
 			f.wantsTable = true
 		}
