@@ -33,6 +33,11 @@ type rig struct {
 	refusals  int
 }
 
+// MySQLError has the shape of the driver's type of that name.
+type MySQLError struct{ Number uint16 }
+
+func (e *MySQLError) Error() string { return fmt.Sprint("Error ", e.Number) }
+
 func run(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		a, err := sqltext.NewAnalyzer(sqltext.MySQL, nil)
@@ -63,11 +68,11 @@ func (r *rig) conn() Conn {
 			var delay time.Duration
 			r.set(func() {
 				r.questions++
-				if r.large && strings.Contains(sql, "SCHEMATA") {
+				if r.large && strings.Contains(sql, mariaDBTimeLimit) {
+					err = &MySQLError{Number: mariaDBTimedOut}
 					return
 				}
 				delay, err = r.delay, r.err
-				rows = [][]string{{"size", "", "", ""}}
 				for name, text := range r.views {
 					if strings.Contains(sql, "'"+encode(name)+"'") {
 						rows = append(rows, []string{"table", "", encode(name), ""}, []string{"view", "", encode(name), encode(text)})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -23,14 +24,28 @@ UNION ALL
 SELECT 'view', HEX(TABLE_SCHEMA), HEX(TABLE_NAME), HEX(VIEW_DEFINITION) FROM information_schema.VIEWS WHERE @condition
 LIMIT 1000000000`
 
-func (m mysql) describe(ctx context.Context, ask Ask, keys []key) (answer, error) {
+// MariaDB looks into every schema, even those that the role may not see, so only the time that it takes shows its size.
+// MySQL has an index of all tables, and takes the limit for a comment.
+const (
+	mariaDBTimeLimit = "/*M! SET STATEMENT max_statement_time = 0.07 FOR */ "
+	mariaDBTimedOut  = 1969
+)
+
+func (m mysql) describe(ctx context.Context, ask Ask, keys []key, anySize bool) (answer, error) {
 	var names []string
 	for _, k := range keys {
 		names = append(names, strings.ToUpper(hex.EncodeToString([]byte(k.name))))
 	}
 	condition := "HEX(LOWER(TABLE_NAME)) IN ('" + strings.Join(names, "', '") + "')" +
 		" AND TABLE_SCHEMA NOT IN ('" + strings.Join(mysqlSystemSchemas, "', '") + "')"
-	rows, err := ask(ctx, strings.ReplaceAll(mysqlQuestion, "@condition", condition))
+	sql := strings.ReplaceAll(mysqlQuestion, "@condition", condition)
+	if !anySize {
+		sql = strings.Replace(sql, "SELECT", mariaDBTimeLimit+"SELECT", 1)
+	}
+	rows, err := ask(ctx, sql)
+	if !anySize && outage.Number(err) == mariaDBTimedOut {
+		return nil, errLarge
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -7,16 +7,13 @@ import (
 
 // Calls that stop waiting for a question run alone, which in a stampede costs far more than the wait. So they wait long
 // enough for a distant or busy server. Among thousands of schemas a question takes seconds, and that wait would be in
-// vain. Such a server answers the first question only with its size, and from then on calls wait briefly.
+// vain. Such a server only says that it is large when it is first asked, and from then on calls wait briefly.
 
 // Patience is the longest that a call waits for questions which have been sent. Only tests change it, for the
 // Catalogs that they make afterwards.
 var Patience = time.Second
 
-// maxSchemas is the most that a database may have before it counts as large.
-const maxSchemas = "1000"
-
-var errLarge = errors.New("the database has more than " + maxSchemas + " schemas")
+var errLarge = errors.New("the database is too large for a quick answer")
 
 // Patience returns the value that the variable of that name had when c was made.
 func (c *Catalog) Patience() time.Duration { return c.patience }

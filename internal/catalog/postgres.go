@@ -36,7 +36,6 @@ func (p postgres) describe(ctx context.Context, ask Ask, keys []key, anySize boo
 		"@functions", strings.Join(functions, ","),
 		"@list", fmt.Sprint(wantsList),
 		"@anySize", fmt.Sprint(anySize),
-		"@maxSchemas", maxSchemas,
 	).Replace(postgresQuestion)
 	rows, err := ask(ctx, sql)
 	if err != nil {

@@ -1,7 +1,7 @@
 /* sqlcollapse asks what views, row policies and functions do.
 
 Each row is a fact about all the relations or functions of one name: kind, name, policy, fact, value and schema. Names
-and values are in hexadecimal, so that the client's encoding does not matter. A database with too many schemas
+and values are in hexadecimal, so that the client's encoding does not matter. A database with over 1,000 schemas
 answers only with a row of the kind large.
 
 It reads the stored trees and not pg_get_viewdef, which locks every table that it prints. It would wait for a
@@ -105,7 +105,7 @@ WITH RECURSIVE asked(class, id) AS (
 	FROM unnest(ARRAY(SELECT oid FROM pg_catalog.pg_proc WHERE @list AND oid >= 16384)) id,
 		LATERAL (SELECT * FROM pg_catalog.pg_proc WHERE oid = id AND prokind <> 'p' OFFSET 0) p
 ), size(large) AS (
-	SELECT NOT @anySize AND EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE left(nspname, 3) <> 'pg_' OFFSET @maxSchemas)
+	SELECT NOT @anySize AND EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE left(nspname, 3) <> 'pg_' OFFSET 1000)
 )
 SELECT kind, encode(convert_to(name::text, 'UTF8'), 'hex'), encode(convert_to(policy::text, 'UTF8'), 'hex'), fact,
 	encode(convert_to(value, 'UTF8'), 'hex'), encode(convert_to(schema::text, 'UTF8'), 'hex')

@@ -59,7 +59,7 @@ type questions struct {
 
 	lastRenewal lastRenewal
 
-	large    bool // the database has more than maxSchemas
+	large    bool // a question has ended with errLarge
 	answered bool // some question has been answered
 	failed   bool // some question has failed on the server
 	retryAt  time.Duration
