@@ -71,7 +71,7 @@ func (l *lease) capture(ctx context.Context, rows driver.Rows, streamClosed, sto
 	res, stream := sqlrows.Capture(ctx, l.conn().Inner, &l.data().types, rows, c.backend.maxResultBytes, &c.budget)
 	if stream != nil {
 		returned = true
-		return nil, driverutil.AfterClose(stream.Rows(), streamClosed), streamReasons[stream.Cause]
+		return nil, driverutil.AfterClose(stream.Rows(), streamClosed), streamReasons[stream.Obstacle]
 	}
 	defer func() {
 		if !returned {
@@ -83,7 +83,7 @@ func (l *lease) capture(ctx context.Context, rows driver.Rows, streamClosed, sto
 	return res, nil, ""
 }
 
-var streamReasons = map[sqlrows.Cause]Reason{
+var streamReasons = map[sqlrows.Obstacle]Reason{
 	sqlrows.TooLarge:   ReasonOversize,
 	sqlrows.OverBudget: ReasonBufferFull,
 	sqlrows.Uncopyable: ReasonUncopyable,

@@ -42,7 +42,7 @@ func (r *liveRows) Close() {
 		}
 	}()
 	r.Rows.Close()
-	err = r.Rows.Err()
+	err = r.Err()
 	if r.misread {
 		err = nil
 	}
@@ -74,7 +74,7 @@ func (r *liveRows) closeAfter(err error) error {
 // failEarly returns rows, or else their error if that comes before the first of them.
 func failEarly(rows *liveRows) (pgx.Rows, error) {
 	found := rows.Rows.Next()
-	if err := rows.Rows.Err(); !found && err != nil {
+	if err := rows.Err(); !found && err != nil {
 		rows.Close()
 		return nil, err
 	}

@@ -52,10 +52,10 @@ func (q *query) sendShared(ctx context.Context, x *engine.Execution) (rows pgx.R
 }
 
 // joinQueue waits for a connection together with other reads of the same statement, if q may.
-func (q *query) joinQueue(ctx context.Context, x *engine.Execution) (pipeline.Outcome, error) {
+func (q *query) joinQueue(ctx context.Context, x *engine.Execution) (pipeline.Reply, error) {
 	altered := q.pool.sessions.altered.Load() > 0 // giving a pipeline up would close the altered session
 	if x.Group == nil || x.NoWait || altered || !q.canPipeline() {
-		return pipeline.Outcome{}, nil
+		return pipeline.Reply{}, nil
 	}
 	r := q.read(x)
 	return q.pool.queues.Do(ctx, &r, func() (conn, error) { return q.connect(ctx, x, false) })

@@ -31,10 +31,9 @@ type player struct {
 // A txName says which of a script's transactions a step is for.
 type txName int
 
-const (
-	onPool          txName = 0
-	maxTransactions        = 3
-)
+const onPool txName = 0
+
+const maxTransactions = 3
 
 func (n txName) String() string {
 	if n == onPool {

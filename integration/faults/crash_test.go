@@ -162,15 +162,3 @@ func TestBackendLost(t *testing.T) {
 		}
 	}
 }
-
-// allAlike returns the reading that every caller must have had.
-func allAlike(t *testing.T, readings []reading) reading {
-	t.Helper()
-	first := readings[0]
-	for _, r := range readings {
-		if r.rows != first.rows || fmt.Sprint(r.err) != fmt.Sprint(first.err) {
-			t.Fatalf("one caller got %d rows and error %v, another %d and %v", first.rows, first.err, r.rows, r.err)
-		}
-	}
-	return first
-}

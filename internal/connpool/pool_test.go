@@ -98,7 +98,7 @@ func TestLongestWaitingCallerIsServedFirst(t *testing.T) {
 		_, want := r.newVirtual()
 		holder := r.lease(r.Context(), want)
 		start := time.Now()
-		at := func(ms time.Duration) time.Time { return start.Add(ms * time.Millisecond) }
+		at := func(ms int) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
 		var order []int
 		// Request i arrives at 10*i ms. The last one gives up.
 		for i, since := range []time.Time{{}, at(5), {}, at(-1), at(-7), at(-1), {}, at(25), at(-9)} {

@@ -53,12 +53,16 @@ type collapser interface {
 type database struct {
 	handle
 	Ping    func() error
-	Close   func() error // does not wait for the calls that are running
 	BeginTx func(context.Context, *sql.TxOptions) (*transaction, error)
+
+	close func() error
 
 	sql *sql.DB           // nil on pgx
 	pgx *pgxcollapse.Pool // nil on database/sql
 }
+
+// Close does not wait for the calls that are running.
+func (db *database) Close() error { return db.close() }
 
 func (db *database) Begin() (*transaction, error) { return db.BeginTx(bg, nil) }
 
@@ -124,7 +128,7 @@ func (f front) open(t testing.TB, fake *fakedb.DB, cfg sc.Config) (*database, co
 	begin := func(ctx context.Context, opts *sql.TxOptions) (*transaction, error) {
 		return sqlTransaction(db.BeginTx(ctx, opts))
 	}
-	return &database{handle: sqlHandle(db), Ping: db.Ping, Close: db.Close, BeginTx: begin, sql: db}, c
+	return &database{handle: sqlHandle(db), Ping: db.Ping, close: db.Close, BeginTx: begin, sql: db}, c
 }
 
 // open is for what concerns only database/sql.
@@ -213,7 +217,7 @@ func (f front) openPgx(t testing.TB, fake *fakedb.DB, cfg sc.Config) (*database,
 		}, nil
 	}
 	ping := func() error { return pool.Ping(bg) }
-	return &database{handle: pgxHandle(pool, server), Ping: ping, Close: closer(pool), BeginTx: begin, pgx: pool}, pool
+	return &database{handle: pgxHandle(pool, server), Ping: ping, close: closer(pool), BeginTx: begin, pgx: pool}, pool
 }
 
 // closer returns a Close that leaves pgxpool to wait for its connections in the background.

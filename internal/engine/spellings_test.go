@@ -3,6 +3,7 @@ package engine_test
 import (
 	"database/sql/driver"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,7 +49,7 @@ func TestListMakesATagForEachElement(t *testing.T) {
 		})
 		equal(r, "an empty list evicts", r.evicts(2, func() { r.exec(bg, taggedWrite, []int{}) }), false)
 
-		tooLong := append(longest, 1025)
+		tooLong := append(slices.Clone(longest), 1025)
 		r.ask(bg, taggedRead, tooLong).because(sc.ReasonBadTag)
 		equal(r, "too long a list evicts all", r.evicts(9999, func() { r.exec(bg, taggedWrite, tooLong) }), true)
 	})

@@ -70,9 +70,9 @@ func TestBudgetSparesSmallResults(t *testing.T) {
 		}
 		held = append(held, res)
 	}
-	for maxBytes, want := range map[int64]Cause{0: OverBudget, SmallResult: TooLarge} {
+	for maxBytes, want := range map[int64]Obstacle{0: OverBudget, SmallResult: TooLarge} {
 		_, stream := tryCapture(t, large, maxBytes, &budget)
-		if stream == nil || stream.Cause != want {
+		if stream == nil || stream.Obstacle != want {
 			t.Fatalf("stream %+v, want cause %d", stream, want)
 		}
 		stream.Rows().Close()
@@ -159,7 +159,7 @@ func TestOversizeValueIsNotCopied(t *testing.T) {
 	b := builder{res: newResult(nil), maxBytes: 1 << 10}
 	b.addSet(make([]column, 1))
 	huge := row{make([]byte, 4<<20)}
-	var cause Cause
+	var cause Obstacle
 	if n := allocatedBy(func() { cause = b.addRow(huge) }); cause != TooLarge || n > 1<<20 {
 		t.Errorf("cause %d after allocating %d bytes", cause, n)
 	}

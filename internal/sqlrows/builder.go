@@ -12,14 +12,14 @@ type builder struct {
 	heap     int64 // what the result's columns and cells point to
 }
 
-func (b *builder) addSet(columns []column) Cause {
+func (b *builder) addSet(columns []column) Obstacle {
 	b.res.sets = append(b.res.sets, set{columns: columns, start: len(b.res.cells)})
 	b.heap += columnsSize(columns)
 	return b.charge(0)
 }
 
 // addRow stores a copy of row, or says why it cannot.
-func (b *builder) addRow(row []driver.Value) Cause {
+func (b *builder) addRow(row []driver.Value) Obstacle {
 	blobs, texts := lengths(row)
 	b.heap += allocated(blobs)
 	for _, v := range row {
@@ -46,7 +46,7 @@ func (b *builder) addRow(row []driver.Value) Cause {
 }
 
 // charge raises the result's size to what it holds now, plus extra.
-func (b *builder) charge(extra int64) Cause {
+func (b *builder) charge(extra int64) Obstacle {
 	r := b.res
 	size := int64(unsafe.Sizeof(*r)) + arraySize(r.sets) + arraySize(r.cells) + arraySize(r.cellTypes) + b.heap + extra
 	if r.pgx != nil {

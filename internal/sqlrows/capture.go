@@ -19,7 +19,7 @@ func Capture(ctx context.Context, conn driver.Conn, cache *ConnCache, rows drive
 	conn, driverPath := driverOf(conn)
 	rule := ruleOf(driverPath, rows)
 	if rule == unknownRule {
-		return nil, &Stream{Cause: Uncopyable, live: rows}
+		return nil, &Stream{Obstacle: Uncopyable, live: rows}
 	}
 	if cache == nil {
 		cache = new(ConnCache)
@@ -38,7 +38,7 @@ func Capture(ctx context.Context, conn driver.Conn, cache *ConnCache, rows drive
 
 	if cause := c.readSets(ctx, typesMayVary(driverPath)); cause != 0 {
 		returned = true
-		return nil, &Stream{Cause: cause, buffered: res, live: rows, rowUnstored: c.rowUnstored, row: slices.Clone(c.row)}
+		return nil, &Stream{Obstacle: cause, buffered: res, live: rows, rowUnstored: c.rowUnstored, row: slices.Clone(c.row)}
 	}
 	res.closeErr = rows.Close()
 	returned = true
@@ -58,7 +58,7 @@ type capture struct {
 	variants map[column]*column // each distinct value in the result's cellTypes
 }
 
-func (c *capture) readSets(ctx context.Context, typesMayVary bool) Cause {
+func (c *capture) readSets(ctx context.Context, typesMayVary bool) Obstacle {
 	r := c.res
 	sets, _ := c.rows.(driver.RowsNextResultSet)
 	for {
@@ -78,7 +78,7 @@ func (c *capture) readSets(ctx context.Context, typesMayVary bool) Cause {
 	}
 }
 
-func (c *capture) readSet(ctx context.Context, typesMayVary bool) Cause {
+func (c *capture) readSet(ctx context.Context, typesMayVary bool) Obstacle {
 	r, cache := c.res, c.cache
 	names := c.rows.Columns()
 	clear(c.row)

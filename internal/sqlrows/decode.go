@@ -22,7 +22,7 @@ const (
 var (
 	errMalformed = errors.New("the encoded result is malformed")
 	errRule      = errors.New("the encoded result is scanned by rules that this process lacks")
-	errNoRoom    = map[Cause]error{
+	errNoRoom    = map[Obstacle]error{
 		TooLarge:   errors.New("the result outgrows MaxResultBytes"),
 		OverBudget: errors.New("the result outgrows MaxBufferedBytes"),
 	}
@@ -193,7 +193,7 @@ func (d *decoder) fail(err error) {
 	d.data = nil
 }
 
-func (d *decoder) check(cause Cause) bool {
+func (d *decoder) check(cause Obstacle) bool {
 	if cause != 0 {
 		d.fail(errNoRoom[cause])
 	}

@@ -59,7 +59,7 @@ func captured(t testing.TB, answer *fakedb.Result) *Result {
 	t.Helper()
 	res, stream := tryCapture(t, answer, 0, nil)
 	if stream != nil {
-		t.Fatalf("not stored, for cause %d", stream.Cause)
+		t.Fatalf("not stored, for cause %d", stream.Obstacle)
 	}
 	return res
 }

@@ -81,7 +81,7 @@ func TestValuesOfOtherTypes(t *testing.T) {
 		switch res, stream := tryCapture(t, answer, 0, nil); {
 		case res != nil && c.stored:
 			same(t, show(c.value), transcript(replayOf(res), whole), want)
-		case stream != nil && !c.stored && stream.Cause == Uncopyable:
+		case stream != nil && !c.stored && stream.Obstacle == Uncopyable:
 			same(t, show(c.value), transcript(stream.Rows(), whole), want)
 		default:
 			t.Errorf("%T: stream %+v", c.value, stream)

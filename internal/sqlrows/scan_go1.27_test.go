@@ -45,7 +45,7 @@ func TestUnknownScannerIsNotReplayed(t *testing.T) {
 	rows := foreign(t, fakedb.Row("a b"))
 	var budget Budget
 	_, stream := Capture(t.Context(), nil, nil, rows, 0, &budget)
-	if stream == nil || stream.Cause != Uncopyable || budget.Used() != 0 {
+	if stream == nil || stream.Obstacle != Uncopyable || budget.Used() != 0 {
 		t.Fatalf("stream %+v, with %d bytes charged", stream, budget.Used())
 	}
 	through(stream.Rows(), func(r *sql.Rows) {

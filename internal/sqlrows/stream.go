@@ -7,18 +7,18 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 )
 
-// A Cause says why rows could not be stored.
-type Cause uint8
+// An Obstacle says why rows could not be stored.
+type Obstacle uint8
 
 const (
-	TooLarge   Cause = iota + 1 // they outgrew the limit for one result
-	OverBudget                  // the Budget had no room
-	Uncopyable                  // a replay could not give their values as the driver does
+	TooLarge   Obstacle = iota + 1 // they outgrew the limit for one result
+	OverBudget                     // the Budget had no room
+	Uncopyable                     // a replay could not give their values as the driver does
 )
 
 // A Stream is a capture that gave up. It can serve one reader.
 type Stream struct {
-	Cause Cause
+	Obstacle Obstacle
 
 	buffered    *Result // its last set goes on in live; nil if nothing was read
 	live        driver.Rows

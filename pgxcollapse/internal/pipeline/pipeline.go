@@ -109,7 +109,7 @@ func (p *pipeline) prepare(ctx context.Context) bool {
 			return false
 		}
 		if IsContextError(err) {
-			w.settle(Outcome{Err: err})
+			w.settle(Reply{Err: err})
 		}
 		if present && err == nil {
 			err = c.prepare(ctx, &w.script, w.unlessSettled)
@@ -209,7 +209,7 @@ func (p *pipeline) receiveSetup(w *waiter) bool {
 		if err != nil {
 			p.conn.invalidate(&s.steps[i], err)
 			if p.isLasting(err) {
-				w.settle(Outcome{Err: err})
+				w.settle(Reply{Err: err})
 			}
 			return false
 		}
@@ -233,7 +233,7 @@ func (p *pipeline) receiveRead(w *waiter) bool {
 		p.sharedStatementFailed(err)
 		final = false
 	}
-	if !final || !w.settle(Outcome{Result: result, Answer: p.answer}) {
+	if !final || !w.settle(Reply{Result: result, Answer: p.answer}) {
 		result.Release()
 	}
 	return err == nil

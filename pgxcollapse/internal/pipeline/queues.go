@@ -30,9 +30,9 @@ func NewQueues(free func() int32) *Queues {
 // until the read that waits for it has woken.
 func (qs *Queues) Spare() bool { return qs.free() > qs.acquiring.Load() }
 
-// An Outcome is what became of a read in [Queues.Do]. At most one of Conn, Result and Err is set. With none of them,
+// A Reply is what became of a read in [Queues.Do]. At most one of Conn, Result and Err is set. With none of them,
 // the caller has to get a connection and send the read alone.
-type Outcome struct {
+type Reply struct {
 	// Conn is what connect returned. No other read goes along, so the caller sends its own and releases Conn.
 	Conn Conn
 
@@ -49,7 +49,7 @@ type Outcome struct {
 //
 // It calls connect at most once, on the caller's goroutine, and returns no error but that of connect. If other reads
 // go along on that connection, their pipeline releases it, possibly after Do has returned.
-func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error)) (Outcome, error) {
+func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error)) (Reply, error) {
 	h := qs.find(r.SQL)
 	if h == nil && qs.acquiring.Load() > 0 {
 		h = qs.add(r.SQL)
@@ -58,12 +58,12 @@ func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error))
 		qs.acquiring.Add(1)
 		defer qs.acquiring.Add(-1)
 		c, err := connect()
-		return Outcome{Conn: c}, err
+		return Reply{Conn: c}, err
 	}
 
 	values, known := r.Group.GroupKey()
 	if !known {
-		return Outcome{}, nil
+		return Reply{}, nil
 	}
 	q, w := qs.enter(ctx, h, r, group{values, r.Begin, r.Question})
 	if w != nil && !q.awaitPromotion(w) {
@@ -71,7 +71,7 @@ func (qs *Queues) Do(ctx context.Context, r *Read, connect func() (Conn, error))
 	}
 	c, members, err := q.acquire(r, connect)
 	if len(members) == 0 {
-		return Outcome{Conn: c}, err
+		return Reply{Conn: c}, err
 	}
 	w = newWaiter(ctx, r)
 	members[0] = w

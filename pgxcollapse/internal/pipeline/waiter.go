@@ -16,7 +16,7 @@ type waiter struct {
 	// touches those only under mu, and only until then.
 	mu      sync.Mutex
 	settled bool
-	outcome Outcome
+	outcome Reply
 	read    Read
 	conn    Conn
 	script  script
@@ -36,7 +36,7 @@ func (w *waiter) await() {
 	}
 	w.unlessSettled(func() {
 		if !w.traced {
-			w.settleLocked(Outcome{Err: w.ctx.Err()})
+			w.settleLocked(Reply{Err: w.ctx.Err()})
 		}
 	})
 	<-w.done
@@ -79,25 +79,25 @@ func (w *waiter) tracedContextEnded() {
 		if err == context.DeadlineExceeded {
 			err = w.ctx.Err()
 		}
-		w.settleLocked(Outcome{Err: err})
+		w.settleLocked(Reply{Err: err})
 	})
 }
 
 // settle reports false if w was settled before.
-func (w *waiter) settle(o Outcome) bool {
+func (w *waiter) settle(o Reply) bool {
 	return w.unlessSettled(func() { w.settleLocked(o) })
 }
 
 // sendAlone settles w with no answer, unless it has one.
 func (w *waiter) sendAlone() {
 	defer func() { _ = recover() }() // a tracer's panic happens again when the read goes alone, where its caller is told
-	w.settle(Outcome{})
+	w.settle(Reply{})
 }
 
 // errAgain is what the tracer is told of a read that goes again.
 var errAgain = errors.New("pgxcollapse: another read of the pipeline was in the way, so this one is sent again")
 
-func (w *waiter) settleLocked(o Outcome) {
+func (w *waiter) settleLocked(o Reply) {
 	defer close(w.done)
 	w.settled = true
 	w.outcome = o
