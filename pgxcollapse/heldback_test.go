@@ -3,10 +3,12 @@ package pgxcollapse_test
 import (
 	"context"
 	"database/sql"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/sqlcollapse/sqlcollapse"
@@ -75,11 +77,11 @@ func TestTransactionReadsAndCommitsWhileItsHandleCloses(t *testing.T) {
 
 // The read that the transaction waits for is not a transaction's, so it gets no connection any more.
 func TestCloseDoesNotFailATransactionThatWaitsForAnotherCaller(t *testing.T) {
-	const read = "/* sqlcollapse */ SELECT name FROM users WHERE id = 1"
+	const read = "/* sqlcollapse max-age=1ms */ SELECT name FROM users WHERE id = $1"
 	d, ctx := newDatabase(t), t.Context()
 	p := wrap(t, bare(t, d.dsn, 1), inTx)
 	f := pgxFront(t, p)
-	want(t, "before", f.readAs(t, "a", read), "ann")
+	want(t, "before", f.readAs(t, "a", read, 2), "bob")
 	const cached = "/* sqlcollapse max-age=1h */ SELECT 'row'"
 	want(t, "to be cached", f.read(ctx, cached), "row")
 
@@ -87,10 +89,10 @@ func TestCloseDoesNotFailATransactionThatWaitsForAnotherCaller(t *testing.T) {
 	check(t, holder.exec(ctx, "SELECT 1"))
 	inPgxpool := start(func() error { return p.Ping(ctx) })
 	await(t, "waits", 1, func() int64 { return p.Stats().Pool.WaitCount })
-	outside := start(func() string { return f.read(ctx, read) })
+	outside := start(func() string { return f.read(ctx, read, 1) })
 	await(t, "waits", 2, func() int64 { return p.Stats().Pool.WaitCount })
 	tx, end := f.begin(ctx)
-	inside := start(func() string { return tx.read(ctx, read) })
+	inside := start(func() string { return tx.read(ctx, read, 1) })
 	await(t, "callers", 2, func() int { return f.Stats().Waiters })
 
 	go p.Close()
@@ -129,7 +131,7 @@ func TestReadOnlyGuardFailsNoCallOutsideATransaction(t *testing.T) {
 	d, ctx := newDatabase(t), t.Context()
 	d.exec(t, visitSchema)
 	d.exec(t, "CREATE FUNCTION late_visit() RETURNS text LANGUAGE plpgsql AS $$ BEGIN PERFORM gate(1); PERFORM visit(); RETURN 'done'; END $$")
-	const read = "/* sqlcollapse relaxed */ SELECT late_visit()"
+	const read = "/* sqlcollapse relaxed max-age=1ms */ SELECT late_visit()"
 	f := pgxFront(t, wrap(t, bare(t, d.dsn, 4), inTx))
 	f.readAs(t, "a", sharedName, 1)
 
@@ -235,4 +237,55 @@ func TestHungFirstTransactionHoldsUpNoOther(t *testing.T) {
 	want(t, "another tenant", inTenant(asTenant(ctx, "b"), p, "b", sharedName, 1), "bann")
 	close(hung)
 	slow()
+}
+
+func TestHungFirstDialHoldsUpOtherTransactionsOnlyForAWhile(t *testing.T) {
+	d := newDatabase(t)
+	hung, dialling := make(chan struct{}), make(chan struct{})
+	var dials atomic.Int32
+	p := wrap(t, bare(t, d.dsn, 4, func(c *pgxpool.Config) {
+		c.BeforeConnect = func(context.Context, *pgx.ConnConfig) error {
+			if dials.Add(1) == 1 {
+				close(dialling)
+				<-hung
+			}
+			return nil
+		}
+	}), sqlcollapse.Config{ShareInTx: true, MaxFlightAge: 50 * time.Millisecond})
+	first := start(func() string { return inTenant(t.Context(), p, "a", sharedName, 1) })
+	<-dialling
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	want(t, "the second", inTenant(ctx, p, "b", sharedName, 1), "bann")
+	close(hung)
+	want(t, "the first", first(), "aann")
+}
+
+// Two databases stand for two replicas. Nothing shows which of them has answered a read outside a transaction.
+func TestTransactionWithNoSetupStaysOnOneServer(t *testing.T) {
+	inBothFronts(t, func(t *testing.T, open func(string, beforeConnect) front) {
+		current, lagging, ctx := newDatabase(t), newDatabase(t), t.Context()
+		current.exec(t, "UPDATE users SET name = 'new'")
+		lagging.exec(t, "UPDATE users SET name = 'old'")
+		var next atomic.Pointer[database]
+		next.Store(current)
+		f := open(current.dsn, func(_ context.Context, c *pgx.ConnConfig) error {
+			c.Database = next.Load().admin.Config().ConnConfig.Database
+			return nil
+		})
+		const gated = "/* sqlcollapse relaxed */ SELECT name FROM users WHERE id = 1 AND gate(1)"
+		want(t, "before", f.readAs(t, "a", gated), "new")
+		tx, end := f.begin(ctx)
+		want(t, "the first read", tx.read(ctx, gated), "new")
+
+		next.Store(lagging)
+		opened := lagging.shut(t)
+		outside := start(func() string { return f.read(ctx, gated) })
+		lagging.awaitGate(t, 1)
+		defer time.AfterFunc(time.Second, opened).Stop() // in case the transaction waits for that read
+		want(t, "the second read", tx.read(ctx, gated), "new")
+		opened()
+		want(t, "outside", outside(), "old")
+		check(t, end(true))
+	})
 }

@@ -47,7 +47,7 @@ func (c *call[R]) encodeStatement(buf *buffer) {
 	if c.Text.Marker.Global {
 		form |= globalKey
 		s = &noScope
-	} else if c.Tx != nil && len(c.Tx.setup.key) > 0 {
+	} else if c.Tx != nil && !c.sharesOutsideTx() {
 		form |= setupKey
 	}
 	sum := c.Text.Sum()

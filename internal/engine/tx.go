@@ -210,6 +210,12 @@ func (c *call[R]) txObstacle() TxCause {
 	return ""
 }
 
+// sharesOutsideTx reports whether a transaction's read has the key of the same read outside one. Such a read does not
+// ask which server it has reached, so its rows will do only where old ones would.
+func (c *call[R]) sharesOutsideTx() bool {
+	return len(c.Tx.setup.key) == 0 && c.fresh.until(StaleWhileRevalidate) > 0
+}
+
 // hasHiddenWrite reports whether the server has lately refused the call's statement in a read-only transaction.
 func (c *call[R]) hasHiddenWrite() bool {
 	sum := c.Text.Sum()

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -125,6 +126,25 @@ func TestStaleIfErrorLetsTheTransactionGoOn(t *testing.T) {
 		r.serve(taking(took))
 		r.askIn(allow(), tx, query).gets(3).as(sc.OutcomeExecuted)
 		r.check(tx.Commit())
+	})
+}
+
+func TestTransactionThatHasReadDoesNotBeginAgainAfterABadConnection(t *testing.T) {
+	runSQL(t, "only database/sql has ErrBadConn", sharingInTx, func(r *rig) {
+		r.readOnce(allow(), "1", query).gets(1)
+		tx := r.tenantTx(bg, "1")
+		r.askIn(allow(), tx, query).gets(2)
+		var failed atomic.Bool
+		r.serve(func(ctx context.Context, n int64) (*fakedb.Result, error) {
+			if !failed.Swap(true) {
+				return nil, driver.ErrBadConn
+			}
+			return taking(took)(ctx, n)
+		})
+		r.askIn(allow(), tx, query).wait()
+		if tx.Commit() == nil {
+			r.Error("it has committed, though its first read may have written on the connection that was lost")
+		}
 	})
 }
 
