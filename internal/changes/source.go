@@ -1,0 +1,65 @@
+package changes
+
+import (
+	"context"
+	"time"
+)
+
+// A Source follows the changes of one database, for any number of handles. It is safe for concurrent use.
+type Source interface {
+	// Listen tells l of all that happens until stop is called. If a Period is running, it begins with that.
+	Listen(l Listener) (stop func())
+
+	// CatchUp waits until the listeners have been told that they have all the rows which changed before t. It reports
+	// false as soon as that cannot be done quickly, or when ctx ends. All who wait share the round trips.
+	CatchUp(ctx context.Context, t time.Time) bool
+
+	// Watch makes p end when the definition of one of these changes, or the rights to it. already says that this was so
+	// for all of them before the call. If not, a plan that was made before may be out of date.
+	Watch(ctx context.Context, p *Period, objects Objects) (already bool, err error)
+
+	Status() Status
+}
+
+// A Listener is one handle's end of a Source. Its methods are called one at a time, and must not wait for the Source.
+type Listener interface {
+	// Begin says that nothing from before can be trusted. From now on every change that a query cannot see yet will come
+	// to Changed. p is nil while the stream is down.
+	Begin(p *Period)
+
+	// Changed must not keep or change b.
+	Changed(b *Batch)
+
+	// CaughtUp says that Changed has had every change that a query could see at the time rows, and that the watched
+	// objects were still the same at the time schema. Neither time goes back within a Period.
+	CaughtUp(rows, schema time.Time)
+}
+
+// A Period is a time in which the stream has no gap, and the watched objects stay the same.
+type Period struct {
+	Server      string // the answer to ServerQuestion
+	Publication string
+	MaxLag      time.Duration
+}
+
+// ServerQuestion returns a text that is equal only for two connections to one database on one running server. A standby
+// has its primary's identifier, also once it is promoted, but not its time of start.
+const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', ` +
+	`extract(epoch FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database())`
+
+// Objects are what a plan rests on, by their OIDs. Roles, functions, types and publications are always watched.
+type Objects struct {
+	Relations []uint32 // tables, partitions, their parents, and views
+	Schemas   []uint32 // of the search path, where a new relation could take the place of one with the same name
+}
+
+// Status describes a Source. The public Stats has the documentation.
+type Status struct {
+	Following bool
+	Problem   string // why it is not following; empty while it is starting
+	Remedy    string // the SQL or the setting that cures Problem, if there is one
+
+	Rows       int64 // that it has read
+	Statements int64 // that it has sent
+	Restarts   int64
+}
