@@ -11,11 +11,11 @@ import (
 type Proxy struct {
 	DSN string // URL that goes through the proxy
 
-	target string
 	relays sync.WaitGroup
 	trips  atomic.Int64
 
 	mu     sync.Mutex
+	target string
 	silent bool
 	links  []*link
 }
@@ -68,6 +68,13 @@ func (p *Proxy) Resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.silent = false
+}
+
+// Redirect makes new links go to the server at addr, as a name does after a failover.
+func (p *Proxy) Redirect(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = addr
 }
 
 // Cut closes all current links, silent or not.

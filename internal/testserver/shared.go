@@ -16,7 +16,7 @@ type shared struct {
 	err    error
 }
 
-var sharedPostgres, sharedMariaDB shared
+var sharedPostgres, sharedLogical, sharedMariaDB shared
 
 func (s *shared) addr(t TB, r recipe) string {
 	t.Helper()
@@ -28,7 +28,7 @@ func (s *shared) addr(t TB, r recipe) string {
 }
 
 func closeShared() {
-	for _, s := range []*shared{&sharedPostgres, &sharedMariaDB} {
+	for _, s := range []*shared{&sharedPostgres, &sharedLogical, &sharedMariaDB} {
 		if s.daemon != nil {
 			s.daemon.close()
 		}
