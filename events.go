@@ -24,6 +24,17 @@ type Event struct {
 	// every call. See Config.IgnoreValue.
 	KeptApartBy string
 
+	// Differs names the part of the statement's calls that has lately been new each time, so that they do not repeat:
+	// "a comment", say, or "argument 2 (time.Time)". It is set only for a call that reached the database.
+	Differs string
+
+	// Fingerprint is equal for texts that differ only in their values, comments, spacing and letter case. Unlike
+	// Statement, which is cut at 1 KiB, it covers the whole text.
+	Fingerprint uint64
+
+	// MaxAge is how old a cached result the call's options accept, with any StaleWhileRevalidate.
+	MaxAge time.Duration
+
 	Duration time.Duration
 
 	// Err is the call's error, or the one that follows the rows of its flight, or the one that StaleIfError
@@ -49,6 +60,9 @@ type Event struct {
 	// Quickest is, with ReasonObserve, the shortest recent Execution of identical calls, which leaves out most
 	// waiting. It is zero until there have been several.
 	Quickest time.Duration
+
+	// SincePrevious is, with ReasonObserve, how long ago the previous identical call ended. It is zero for the first.
+	SincePrevious time.Duration
 
 	Remote    bool // another process executed the query
 	FleetDown bool // the flight went on without the fleet, which failed
@@ -92,25 +106,29 @@ const (
 
 func eventOf(r *engine.Report) Event {
 	return Event{
-		Outcome:      r.Outcome,
-		Reason:       r.Reason,
-		Detail:       r.Detail,
-		Statement:    r.Text.Redacted(),
-		Name:         r.Text.Name,
-		InTx:         r.InTx,
-		KeptApartBy:  r.KeptApartBy,
-		Duration:     r.Duration,
-		Err:          r.Err,
-		Execution:    r.Execution,
-		Waiters:      r.Waiters,
-		Shareable:    r.Shareable,
-		Diverged:     r.Diverged,
-		Inconclusive: r.Inconclusive,
-		Repeated:     r.Repeated,
-		Unchanged:    r.Unchanged,
-		Quickest:     r.Quickest,
-		Remote:       r.Remote,
-		FleetDown:    r.FleetDown,
+		Outcome:       r.Outcome,
+		Reason:        r.Reason,
+		Detail:        r.Detail,
+		Statement:     r.Text.Redacted(),
+		Name:          r.Text.Name,
+		InTx:          r.InTx,
+		KeptApartBy:   r.KeptApartBy,
+		Differs:       r.Differs,
+		Fingerprint:   r.Text.Fingerprint(),
+		MaxAge:        r.MaxAge,
+		Duration:      r.Duration,
+		Err:           r.Err,
+		Execution:     r.Execution,
+		Waiters:       r.Waiters,
+		Shareable:     r.Shareable,
+		Diverged:      r.Diverged,
+		Inconclusive:  r.Inconclusive,
+		Repeated:      r.Repeated,
+		Unchanged:     r.Unchanged,
+		Quickest:      r.Quickest,
+		SincePrevious: r.SincePrevious,
+		Remote:        r.Remote,
+		FleetDown:     r.FleetDown,
 	}
 }
 

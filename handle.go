@@ -91,6 +91,9 @@ func (h *handle) Stats() Stats {
 	return s
 }
 
+// Inspect is for package debugpage. Its result is of no use to other packages, and may change.
+func (h *handle) Inspect() engine.Inspection { return h.core.Inspect() }
+
 // Forget makes sure that no later call of query with args, in ctx's scope, gets a result that was sent before
 // now. Call it once a write has committed. Arguments count by value, so 7 names a read of int64(7), and the text's
 // comments, spacing and letter case do not count. With a fleet it binds the other processes too.

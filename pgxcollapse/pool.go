@@ -173,6 +173,9 @@ func (p *Pool) usage() (bufferedBytes int64, pool sql.DBStats) {
 	}
 }
 
+// Inspect is [sqlcollapse.Connector.Inspect].
+func (p *Pool) Inspect() engine.Inspection { return p.handle.Inspect() }
+
 // Mode is [sqlcollapse.Connector.Mode].
 func (p *Pool) Mode() sqlcollapse.Mode { return p.handle.Mode() }
 

@@ -42,6 +42,7 @@ func (l *eventLog) want(t *testing.T, want ...sqlcollapse.Event) {
 	lines := func(events []sqlcollapse.Event) string {
 		var out []string
 		for _, e := range events {
+			e.Fingerprint = 0 // a hash
 			out = append(out, fmt.Sprintf("%+v\n", e))
 		}
 		slices.Sort(out)
@@ -139,7 +140,8 @@ func TestEventSaysWhyACallRanAlone(t *testing.T) {
 		{reason: sqlcollapse.ReasonBypass, ctx: allowed, query: "/* sqlcollapse off */ " + fastRead},
 		{reason: sqlcollapse.ReasonWrite, ctx: allowed, query: "DELETE FROM t RETURNING id"},
 		{reason: sqlcollapse.ReasonPinned, ctx: allowed, query: fastRead},
-		{reason: sqlcollapse.ReasonBadOption, ctx: unmarked, query: "/* sqlcollapse soon */ " + fastRead},
+		{reason: sqlcollapse.ReasonBadOption, detail: "it has an unknown word, number 2", ctx: unmarked, query: "/* sqlcollapse soon */ " + fastRead},
+		{reason: sqlcollapse.ReasonBadOption, detail: "the word maxage has to be spelt max-age", ctx: unmarked, query: "/* sqlcollapse maxage=1m */ " + fastRead},
 		{reason: sqlcollapse.ReasonBadOption, detail: "MaxAge", ctx: sqlcollapse.Allow(unmarked, sqlcollapse.MaxAge(-1)), query: fastRead},
 		{reason: sqlcollapse.ReasonUnsafe, detail: "random", ctx: allowed, query: "SELECT random()"},
 		{reason: sqlcollapse.ReasonUnknownFunc, detail: "price_of", ctx: allowed, query: "SELECT count(*), price_of(id) FROM t"},

@@ -193,6 +193,7 @@ func TestObservedTimeLeavesOutTheWaitForAConnection(t *testing.T) {
 			Duration: time.Second, Execution: time.Second, Waiters: 1,
 		}
 		second := first
+		second.SincePrevious = time.Second
 		second.Duration, second.Waiters, second.Shareable = 2*time.Second, 2, true
 		second.Repeated, second.Unchanged = [4]bool{false, true, true, true}, [4]bool{false, true, true, true}
 		events.want(t, first, second)

@@ -24,6 +24,9 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 	if c.Tx != nil {
 		inTx = c.txObstacle()
 	}
+	if inTx == CauseNotEnabled && c.Text.Class == sqltext.Unsafe {
+		inTx = "" // ShareInTx would not help
+	}
 	switch reason, detail := mark.obstacle(c.Text, c.OnOwnConn || inTx != ""); {
 	case reason == ReasonPinned && inTx != "":
 		return c.refuseInTx(inTx), nil
@@ -65,7 +68,7 @@ func (m *Mark) obstacle(t *sqltext.Text, onOwnConn bool) (_ Reason, detail strin
 	case onOwnConn:
 		return ReasonPinned, ""
 	case t.Marker.Invalid && !t.Marker.BadTag:
-		return ReasonBadOption, ""
+		return ReasonBadOption, t.Marker.Fault
 	case t.Marker.BadTag:
 		return ReasonBadTag, t.Marker.Fault
 	case m.fresh.Negative() != "":
@@ -99,8 +102,6 @@ func (c *call[R]) refuse(reason Reason, detail string) bool {
 func (c *call[R]) refuseInTx(why TxCause) bool {
 	if c.cfg.Dialect != sqltext.Postgres {
 		why = ""
-	} else if !c.cfg.ShareInTx && c.Mark.mode != ModeObserve {
-		why = CauseNotEnabled
 	}
 	return c.refuse(ReasonPinned, string(why))
 }

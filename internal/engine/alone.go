@@ -18,7 +18,7 @@ func (c *call[R]) alone(ctx context.Context) (R, error) {
 }
 
 func (c *call[R]) executeAlone(ctx context.Context) (rows R, noConn bool, err error) {
-	if c.Tx != nil {
+	if c.Tx != nil && TxCause(c.result.Detail) != CauseNotEnabled { // with ShareInTx it would not have run alone
 		c.Tx.BeforeStatement(c.Text)
 	}
 	return c.Query.Execute(ctx, Execution{ErrorFirst: c.fresh.windows[StaleIfError] > 0})

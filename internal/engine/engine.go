@@ -80,6 +80,7 @@ type Engine[R any] struct {
 	origins        origins
 	overlaps       observe.Overlaps
 	repeats        observe.Repeats
+	novelty        observe.Novelty
 	divergence     observe.Divergence
 	seen           seen
 	keptApart      atomic.Pointer[keptApart]

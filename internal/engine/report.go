@@ -30,6 +30,8 @@ type Report struct {
 	observe.Prediction
 	Text         *sqltext.Text
 	KeptApartBy  string
+	Differs      string
+	MaxAge       time.Duration
 	Duration     time.Duration
 	InTx         bool
 	Inconclusive bool
@@ -102,6 +104,8 @@ func (c *call[R]) newReport(err error) Report {
 		callResult:  c.result,
 		Text:        c.Text,
 		KeptApartBy: c.keptApartBy(),
+		Differs:     c.differingPart(),
+		MaxAge:      c.fresh.until(StaleWhileRevalidate),
 		Duration:    c.clock.Elapsed() - c.began,
 		InTx:        c.Tx != nil,
 	}

@@ -139,7 +139,7 @@ func (tx *Tx) MakeOrdinary(why TxCause) {
 	if tx.state == heldBack {
 		tx.state = ordinary
 	}
-	if tx.why == "" {
+	if tx.why == "" || tx.why == CauseNotEnabled { // ShareInTx is named only where nothing else is in the way
 		tx.why = why
 	}
 }
@@ -198,16 +198,16 @@ func (tx *Tx) Finish() {
 func (c *call[R]) txObstacle() TxCause {
 	tx := c.Tx
 	switch {
-	case tx.why != "":
+	case tx.why != "" && tx.why != CauseNotEnabled:
 		return tx.why
-	case tx.HeldBack() == (c.Mark.mode == ModeObserve):
+	case tx.why == "" && tx.HeldBack() == (c.Mark.mode == ModeObserve):
 		return CauseMode // the mode has changed since it began
 	case c.Text.ReadsTxState || namesTheClock(c.Args):
 		return CauseClock
 	case c.hasHiddenWrite():
 		return CauseWrites
 	}
-	return ""
+	return tx.why
 }
 
 // sharesOutsideTx reports whether a transaction's read has the key of the same read outside one. Such a read does not

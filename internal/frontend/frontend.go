@@ -36,6 +36,7 @@ type Engine interface {
 	Counters() *engine.Counters
 	Flights() flight.Stats
 	CacheBytes() int64
+	Inspect() engine.Inspection
 	Forget(ctx context.Context, query string, args engine.Args)
 	ForgetScope(context.Context)
 	ForgetAll()
@@ -48,6 +49,7 @@ type Handle[Mode, Event, Stats any] interface {
 	SetMode(Mode)
 	Subscribe(func(context.Context, Event)) (cancel func())
 	Stats() Stats
+	Inspect() engine.Inspection
 	Forget(ctx context.Context, query string, args ...any)
 	ForgetScope(context.Context)
 	ForgetAll()

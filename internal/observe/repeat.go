@@ -21,6 +21,7 @@ type Repeats struct {
 
 type repeat struct {
 	rows Digest
+	end  clock.Instant // of the latest read
 
 	// When each cache was filled: one that only expires, and one that also drops a result when its rows change.
 	expiring, evicting [len(RepeatAges)]clock.Instant
@@ -34,6 +35,8 @@ type Prediction struct {
 	Repeated  [len(RepeatAges)]bool // one that only expires would have answered it
 	Unchanged [len(RepeatAges)]bool // so would one that also drops a result when its rows change
 	Quickest  time.Duration         // of the recent identical reads; zero until there have been several
+
+	SincePrevious time.Duration // from the end of the previous identical read to this one's; zero for the first
 }
 
 // Predict follows a read that took so long.
@@ -60,7 +63,11 @@ func (t *Repeats) Predict(r *Read, took time.Duration) (p Prediction) {
 	if k.timings >= enoughTimings {
 		p.Quickest = k.quickest
 	}
+	if found {
+		p.SincePrevious = max(time.Duration(r.End-k.end), 1)
+	}
 	k.rows = r.Digest
+	k.end = r.End
 	t.keys.put(r.key, k)
 	return p
 }

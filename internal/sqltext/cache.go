@@ -35,11 +35,12 @@ type Text struct {
 	owned    bool // SQL is not the caller's string
 	evicted  atomic.Bool
 
-	sumOnce, looseOnce, redactOnce sync.Once
+	sumOnce, looseOnce, redactOnce, fingerprintOnce sync.Once
 
-	sum      [sha256.Size]byte
-	loose    uint64
-	redacted string
+	sum         [sha256.Size]byte
+	loose       uint64
+	redacted    string
+	fingerprint uint64
 }
 
 // Sum returns the hash of t's normal form.

@@ -79,9 +79,17 @@ func looksLikeMarker(body string) bool {
 
 var misnamed = regexp.MustCompile(`(?i)^(?:sql[-_]?col\w*\s+[\w\s]*(?:tag|max-age|stale-[\w-]+)=|(?:\S+=\S+\s+)*tag=\S*\$[1-9])`)
 
+var withoutDashes = strings.NewReplacer("-", "", "_", "")
+
 // faultOf describes the nth word of a comment, which addWord has refused.
 func faultOf(word string, n int) string {
-	switch name, _, _ := strings.Cut(strings.ToLower(word), "="); name {
+	name, _, _ := strings.Cut(strings.ToLower(word), "=")
+	for _, known := range []string{"max-age", "stale-while-revalidate", "stale-if-error"} {
+		if name != known && withoutDashes.Replace(name) == withoutDashes.Replace(known) {
+			return "the word " + name + " has to be spelt " + known
+		}
+	}
+	switch name {
 	case "tag":
 		return fmt.Sprintf("malformed tag= in word number %d", n)
 	case "max-age", "stale-while-revalidate", "stale-if-error":
