@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
@@ -78,7 +79,7 @@ type Config struct {
 	// even beyond it. Zero means 256 MiB.
 	MaxBufferedBytes int64
 
-	// MaxCacheBytes limits the results cached for [MaxAge] and the stale options. Zero means 64 MiB.
+	// MaxCacheBytes limits the results cached for [MaxAge], the stale options and Changes. Zero means 64 MiB.
 	MaxCacheBytes int64
 
 	// Logger gets warnings about marks and settings that have no effect. Nil means slog.Default().
@@ -89,6 +90,17 @@ type Config struct {
 
 	// Fleet, if set, shares flights with other processes.
 	Fleet Fleet
+
+	// Changes, if set, caches each marked read until a row that it depends on changes, whoever changes it. It needs
+	// PostgreSQL 15 or later. In any doubt the read goes to the database.
+	Changes Changes
+}
+
+// Changes is a database's stream of changes: a *Stream of the module walcollapse. Any number of handles on that database
+// can use one. Closing a handle does not close it.
+type Changes interface {
+	// Source is for this package.
+	Source() changes.Source
 }
 
 // Pool limits the real connections.
@@ -163,17 +175,24 @@ func (cfg *Config) validate() error {
 		}
 	}
 	defaults := freshnessOf(cfg.Defaults)
-	switch fleet := reflect.ValueOf(cfg.Fleet); {
+	switch {
 	case !cfg.Mode.valid():
 		return fmt.Errorf("sqlcollapse: Config.Mode is %d, which is not a mode", cfg.Mode)
 	case cfg.Dialect < DialectAuto || cfg.Dialect > DialectSQLite:
 		return fmt.Errorf("sqlcollapse: Config.Dialect is %d, which is not a dialect", cfg.Dialect)
 	case defaults.Negative() != "":
 		return fmt.Errorf("sqlcollapse: Config.Defaults has a negative %s", defaults.Negative())
-	case fleet.Kind() == reflect.Pointer && fleet.IsNil():
+	case isNilPointer(cfg.Fleet):
 		return errors.New("sqlcollapse: Config.Fleet is a nil pointer")
+	case isNilPointer(cfg.Changes):
+		return errors.New("sqlcollapse: Config.Changes is a nil pointer")
 	}
 	return nil
+}
+
+func isNilPointer(x any) bool {
+	v := reflect.ValueOf(x)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 func (cfg *Config) fillDefaults(d driver.Driver) {
@@ -195,6 +214,13 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 	cfg.fillDefaults(d)
 	if cfg.ShareInTx && cfg.Dialect != DialectPostgres {
 		return engine.Config{}, errors.New("sqlcollapse: Config.ShareInTx needs PostgreSQL; if the driver is a wrapper around one, set Config.Dialect")
+	}
+	var source changes.Source
+	if cfg.Changes != nil {
+		if cfg.Dialect != DialectPostgres {
+			return engine.Config{}, errors.New("sqlcollapse: Config.Changes needs PostgreSQL; if the driver is a wrapper around one, set Config.Dialect")
+		}
+		source = cfg.Changes.Source()
 	}
 	analyzer, err := sqltext.NewAnalyzer(sqltext.Dialect(cfg.Dialect), cfg.ReadOnlyFuncs)
 	if err != nil {
@@ -222,6 +248,7 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		MaxOverflow:      cfg.MaxOverflow,
 		MaxCacheBytes:    cfg.MaxCacheBytes,
 		Logger:           cfg.Logger,
+		Changes:          source,
 		Flights: flight.Config{
 			MaxRunning:   maxRunning,
 			Timeout:      cfg.Timeout,

@@ -48,7 +48,9 @@ func NewConnector(inner driver.Connector, cfg Config) (*Connector, error) {
 		return nil, errors.New("sqlcollapse: the inner connector is nil")
 	}
 	w := &wrapper{inner: inner.Driver(), cfg: cfg}
-	w.cfg.Fleet = nil // it is for inner's database, not for any DSN that the driver is given later
+	// These are for inner's database, not for any DSN that the driver is given later.
+	w.cfg.Fleet = nil
+	w.cfg.Changes = nil
 	return newConnector(inner, w, cfg, inner)
 }
 

@@ -66,6 +66,19 @@ type Event struct {
 
 	Remote    bool // another process executed the query
 	FleetDown bool // the flight went on without the fleet, which failed
+
+	// Stream says how Config.Changes treats the statement. It is zero without that, and for a call that ran alone.
+	Stream StreamEvent
+}
+
+// A StreamEvent is the change stream's part of an [Event]. Its texts are for people, and may change. Until a statement has
+// repeated and been explained, they are empty.
+type StreamEvent struct {
+	Answered  bool   // the call got a cached result because the stream has shown it unchanged
+	DependsOn string // the tables, rows and columns whose changes evict the statement's results
+	NotCached string // why they are not cached
+	EvictedBy string // the table whose writes keep evicting them before they are used
+	Remedy    string // what would help with EvictedBy or else NotCached, usually SQL
 }
 
 // An Outcome says how a call was answered.
@@ -74,7 +87,7 @@ type Outcome = engine.Outcome
 const (
 	OutcomeExecuted Outcome = engine.OutcomeExecuted // by the flight that it started
 	OutcomeShared   Outcome = engine.OutcomeShared   // by a flight that another call started
-	OutcomeCached   Outcome = engine.OutcomeCached   // by a cached result within MaxAge
+	OutcomeCached   Outcome = engine.OutcomeCached   // by a cached result within MaxAge, or one that has not changed
 	OutcomeStale    Outcome = engine.OutcomeStale    // by a cached result beyond MaxAge
 	OutcomeBypassed Outcome = engine.OutcomeBypassed // by running alone
 	OutcomeRefused  Outcome = engine.OutcomeRefused  // with ErrOverloaded
@@ -129,6 +142,9 @@ func eventOf(r *engine.Report) Event {
 		SincePrevious: r.SincePrevious,
 		Remote:        r.Remote,
 		FleetDown:     r.FleetDown,
+		Stream: StreamEvent{
+			Answered: r.ByStream, DependsOn: r.DependsOn, NotCached: r.NotCached, EvictedBy: r.EvictedBy, Remedy: r.Remedy,
+		},
 	}
 }
 
@@ -167,6 +183,28 @@ type Stats struct {
 	CacheBytes    int64         // cached results, as Config.MaxCacheBytes counts them
 
 	Pool sql.DBStats // the real connections; sql.DB.Stats counts virtual ones
+
+	Stream StreamStats // zero without Config.Changes
+}
+
+// StreamStats describes a handle's use of its change stream. It may gain fields.
+type StreamStats struct {
+	Enabled   bool   // Config.Changes is set
+	Following bool   // results can be cached now
+	Problem   string // why not; empty while the stream is starting
+	Remedy    string // the SQL or the setting that cures Problem, if there is one
+
+	// Lag is how long ago the stream last showed that it has every change. It checks that several times within MaxLag, and
+	// whenever a call needs it. Changes themselves arrive sooner.
+	Lag time.Duration
+
+	Hits      int64 // of Stats.Cached, those that the stream has shown unchanged
+	Evictions int64 // cached results that a call has found changed
+
+	// These count for all the handles that use the stream.
+	Rows       int64 // changed rows that it has read
+	Statements int64 // that it has sent on its own connection
+	Restarts   int64 // times that it has had to connect again
 }
 
 var (

@@ -88,7 +88,25 @@ func (h *handle) Stats() Stats {
 	for _, calls := range s.BypassedBy {
 		s.Bypassed += calls
 	}
+	s.Stream = h.streamStats()
+	s.Cached += s.Stream.Hits
 	return s
+}
+
+func (h *handle) streamStats() StreamStats {
+	status, enabled := h.core.Changes()
+	return StreamStats{
+		Enabled:    enabled,
+		Following:  status.Following,
+		Problem:    status.Problem,
+		Remedy:     status.Remedy,
+		Lag:        status.Lag,
+		Hits:       h.core.Counters().ByStream.Load(),
+		Evictions:  status.Evictions,
+		Rows:       status.Rows,
+		Statements: status.Statements,
+		Restarts:   status.Restarts,
+	}
 }
 
 // Inspect is for package debugpage. Its result is of no use to other packages, and may change.

@@ -1,11 +1,14 @@
 package sqlcollapse
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
+	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
@@ -32,6 +35,7 @@ func (l *lease) conn() *connpool.Conn { return l.pooled.Conn() }
 type connData struct {
 	types   sqlrows.ConnCache
 	pending engine.Uncommitted
+	server  engine.ConnServer
 }
 
 func (l *lease) data() *connData {
@@ -60,6 +64,7 @@ func (l *lease) open(ctx context.Context, x engine.Execution, req leaseRequest, 
 	if req.tx != nil {
 		want.Since = req.tx.Began()
 	}
+	want.Since = x.QueueTime(want.Since)
 	l.pooled, err = l.connector.pool.Reserve(ctx, want)
 	if err == connpool.ErrNoneFree {
 		return true, engine.ErrAgain
@@ -86,7 +91,7 @@ func (l *lease) tryOnce(ctx context.Context, x engine.Execution, prepares bool, 
 			l.close(true)
 		}
 	}()
-	if err := l.pooled.Ready(x.Session, prepares); err != nil {
+	if err := l.ready(ctx, x, prepares); err != nil {
 		return true, err
 	}
 	if x.Progress != nil {
@@ -123,7 +128,7 @@ func (l *lease) tryUntilSound(ctx context.Context, x engine.Execution, op func(*
 }
 
 func (l *lease) try(ctx context.Context, x engine.Execution, op func(*lease) error) (noConn bool, err error) {
-	if err := l.pooled.Ready(x.Session, false); err != nil {
+	if err := l.ready(ctx, x, false); err != nil {
 		return true, err
 	}
 	if x.Shared && l.conn().Session.InTransaction() {
@@ -138,6 +143,22 @@ func (l *lease) try(ctx context.Context, x engine.Execution, op func(*lease) err
 		return false, err
 	}
 	return false, op(l)
+}
+
+// ready dials or resets the connection, and lets the engine check which server it has reached.
+func (l *lease) ready(ctx context.Context, x engine.Execution, prepares bool) error {
+	e := l.connector.engine
+	err := l.pooled.Ready(x.Session, prepares)
+	if err != nil || !e.FollowsChanges() || l.conn().Session.InTransaction() {
+		return err
+	}
+	err = e.CheckConn(&l.data().server, func(sql string) (engine.Table, error) {
+		return l.Ask(ctxvalues.WithValuesOf(ctx, context.Background()), sql)
+	})
+	if err != nil {
+		return cmp.Or(ctx.Err(), driver.ErrBadConn) // nothing of the caller's has been sent, so another connection can be tried
+	}
+	return nil
 }
 
 // noMoreTries returns what takes the place of the last driver.ErrBadConn of a call that was retried here.
@@ -191,8 +212,15 @@ func (l *lease) lend(ctx context.Context, tx *engine.Tx) driver.Conn {
 	return l.conn().Inner
 }
 
-// ask sends a question of the engine's.
-func (l *lease) ask(ctx context.Context, sql string) (engine.Table, error) {
+// Exec implements [engine.Conn].
+func (l *lease) Exec(ctx context.Context, s engine.Statement) error {
+	// The driver gets a copy, because it converts in place and a flight may be sending these arguments too.
+	_, err := driverutil.Exec(ctx, l.conn().Inner, s.SQL, argkey.Copy(s.Args))
+	return err
+}
+
+// Ask implements [engine.Conn].
+func (l *lease) Ask(ctx context.Context, sql string) (engine.Table, error) {
 	return driverutil.QueryTable(ctx, driverutil.Untraced(l.conn().Inner), sql)
 }
 
@@ -210,7 +238,7 @@ func (c *Connector) withLease(ctx, session context.Context, caller connpool.Call
 func (c *Connector) ask(ctx context.Context, x engine.Execution, caller connpool.Caller, sql string) (table engine.Table, err error) {
 	l := lease{connector: c}
 	_, err = l.open(ctx, x, leaseRequest{caller: caller, forFlight: true}, func(l *lease) (err error) {
-		table, err = l.ask(ctx, sql)
+		table, err = l.Ask(ctx, sql)
 		return err
 	})
 	if err == nil {

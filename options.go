@@ -30,12 +30,17 @@ func WithScope(ctx context.Context, parts ...string) context.Context {
 func WithTags(ctx context.Context, tags ...string) context.Context { return engine.WithTags(ctx, tags) }
 
 // An Option says how old an answer may be. With none, a call sees the writes made through its sql.DB.
-// Where options disagree, the stricter level and the shorter duration win.
+// Where options disagree, the stricter level and the shorter duration win. With [Config].Changes, a cached result
+// answers if the change stream has shown it unchanged for as long as the level asks.
 type Option struct{ f engine.Freshness }
 
 // Strict accepts only a query that was sent after the call began, so the answer is never older than the bare
 // driver's would be, whoever wrote.
 func Strict() Option { return Option{engine.Strict()} }
+
+// OwnWrites accepts only a query that was sent after the last write through its sql.DB. It is what a call with no option
+// gets outside a transaction. Name it in a transaction, where the default is [Strict], or to override [Config].Defaults.
+func OwnWrites() Option { return Option{engine.OwnWrites()} }
 
 // Relaxed accepts any in-flight query, even one sent before the caller's own write.
 func Relaxed() Option { return Option{engine.Relaxed()} }

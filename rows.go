@@ -59,6 +59,20 @@ func (b *backend) Ask(ctx context.Context, x engine.Execution, sql string) (engi
 	return b.connector.ask(ctx, x, connpool.Caller{}, sql)
 }
 
+// Borrow implements [engine.Backend].
+func (b *backend) Borrow(ctx context.Context, x engine.Execution, use func(engine.Conn) error) error {
+	l := lease{connector: b.connector}
+	if _, err := l.open(ctx, x, leaseRequest{forFlight: true}, func(*lease) error { return nil }); err != nil {
+		return err
+	}
+	returned := false
+	defer l.discardUnless(&returned)
+	err := use(&l)
+	returned = true
+	l.close(err != nil)
+	return err
+}
+
 // capture stores rows that come from l, and then calls stored with their error. If they cannot be stored it returns
 // them as a stream instead, which calls streamClosed.
 //

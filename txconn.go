@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
@@ -116,14 +115,12 @@ func (t *txConn) Connected() bool { return t.inner != nil }
 
 // Exec implements [engine.TxConn].
 func (t *txConn) Exec(ctx context.Context, s engine.Statement) error {
-	// The driver gets a copy, because it converts in place and a flight may be sending these arguments too.
-	_, err := driverutil.Exec(ctx, t.lease.conn().Inner, s.SQL, argkey.Copy(s.Args))
-	return t.note(err)
+	return t.note(t.lease.Exec(ctx, s))
 }
 
 // Ask implements [engine.TxConn].
 func (t *txConn) Ask(ctx context.Context, sql string) (engine.Table, error) {
-	table, err := t.lease.ask(ctx, sql)
+	table, err := t.lease.Ask(ctx, sql)
 	return table, t.note(err)
 }
 

@@ -40,14 +40,37 @@ func (p *Pool) acquireFor(ctx context.Context, txBegan time.Time, progress engin
 	if !mustWait && progress != nil {
 		progress.Connecting(false)
 	}
-	c, err := p.inner.Acquire(ctx)
+	c, err := p.acquireChecked(ctx)
 	if err != nil {
 		return conn{}, err
 	}
 	if mustWait && progress != nil {
 		progress.Connecting(false)
 	}
-	return pipeline.Wrap(c, &p.limits), nil
+	return c, nil
+}
+
+// acquireChecked lets the engine check which server the connection has reached. It skips those that turn out to be dead.
+func (p *Pool) acquireChecked(ctx context.Context) (conn, error) {
+	for try := int32(0); ; try++ {
+		acquired, err := p.inner.Acquire(ctx)
+		if err != nil {
+			return conn{}, err
+		}
+		c := pipeline.Wrap(acquired, &p.limits)
+		if !p.engine.FollowsChanges() {
+			return c, nil
+		}
+		err = p.engine.CheckConn(&c.Server, func(sql string) (engine.Table, error) { return ask(ctx, c, sql) })
+		if err == nil {
+			return c, nil
+		}
+		c.Kill()
+		c.Release()
+		if try == p.inner.Stat().MaxConns() {
+			return conn{}, err
+		}
+	}
 }
 
 // connect is acquire for an execution, whose hooks get x.Session.
@@ -58,7 +81,7 @@ func (p *Pool) connect(ctx context.Context, x *engine.Execution, txBegan time.Ti
 	if x.Session != nil {
 		ctx = x.Session
 	}
-	c, err := p.acquireFor(ctx, txBegan, x.Progress)
+	c, err := p.acquireFor(ctx, x.QueueTime(txBegan), x.Progress)
 	if x.Shared && !p.dialled.Load() && ctx.Err() == nil {
 		p.dialled.Store(true)
 	}

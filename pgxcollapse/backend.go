@@ -43,6 +43,34 @@ func (b backend) Altered() (some, all bool) {
 // Doubt does nothing, since pgxpool pings a connection that has been idle.
 func (backend) Doubt() {}
 
+// Borrow implements [engine.Backend].
+func (b backend) Borrow(ctx context.Context, x engine.Execution, use func(engine.Conn) error) error {
+	c, err := b.connect(ctx, &x, time.Time{})
+	if err != nil {
+		return err
+	}
+	defer c.Release() // pgxpool closes a connection that comes back in a transaction
+	if err := sending(c, &x); err != nil {
+		return err
+	}
+	err = use(borrowed{c})
+	if err != nil {
+		c.Kill()
+	}
+	return err
+}
+
+type borrowed struct{ conn conn }
+
+func (b borrowed) Exec(ctx context.Context, s engine.Statement) error {
+	_, err := b.conn.Exec(ctx, s.SQL, pgxArgs(s.Args)...)
+	return err
+}
+
+func (b borrowed) Ask(ctx context.Context, sql string) (engine.Table, error) {
+	return ask(ctx, b.conn, sql)
+}
+
 func (backend) Discard(rows pgx.Rows) {
 	defer func() { _ = recover() }() // no caller is there to be told
 	rows.Close()

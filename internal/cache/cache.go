@@ -13,6 +13,7 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 )
 
 const (
@@ -40,6 +41,9 @@ type Entry[V any] struct {
 	Until   time.Duration // when it is dropped
 	Remote  bool          // it may be older than the history, and the fleet has checked only its own names
 
+	// Depends is nil unless the change stream can vouch for it. It is held for as long as the entry is cached.
+	Depends *match.Dependencies
+
 	records          []*record // of the names of the call that cached it, tags first
 	key              Key
 	window           time.Duration // from Arrived to Until
@@ -57,7 +61,14 @@ func (e *Entry[V]) Refreshed(now time.Duration) {
 	e.retryAt.Store(int64(now + backoff))
 }
 
-func (e *Entry[V]) weight() int64 { return e.Size + overhead + recordSize*int64(len(e.records)) }
+func (e *Entry[V]) weight() int64 {
+	return e.Size + overhead + recordSize*int64(len(e.records)) + e.Depends.Size()
+}
+
+func (e *Entry[V]) release(h *history) {
+	h.release(e.records)
+	e.Depends.Release()
+}
 
 // hasNames reports whether e's names begin with these, and it has no other tag. That is the usual case.
 func (e *Entry[V]) hasNames(names []Name) bool {
@@ -146,9 +157,10 @@ func (c *Cache[V]) suits(e *Entry[V], names []Name) bool {
 // It reports false if e is larger than the whole Cache.
 func (c *Cache[V]) Put(key Key, names []Name, e *Entry[V]) (fits bool) {
 	e.records = c.history.hold(names)
+	e.Depends.Hold()
 	fits = e.weight() <= min(c.maxBytes, math.MaxUint32)
 	if !fits || !c.put(key, e) {
-		c.history.release(e.records)
+		e.release(&c.history)
 	}
 	return fits
 }

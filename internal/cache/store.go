@@ -28,7 +28,7 @@ func newStore[V any](maxBytes int64, h *history) *store[V] {
 		Executor: func(fn func()) { fn() },
 		OnAtomicDeletion: func(e otter.DeletionEvent[Key, *Entry[V]]) {
 			if wasRemoved := e.Value.removed.Swap(true); !wasRemoved {
-				h.release(e.Value.records)
+				e.Value.release(h)
 			}
 			s.slot(&e.Key).CompareAndSwap(e.Value, nil)
 		},

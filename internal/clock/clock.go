@@ -48,6 +48,15 @@ func (c *Clock) Tick() Instant {
 	}
 }
 
+// Now returns an Instant that is no later than any Tick made from now on.
+func (c *Clock) Now() Instant { return At(c.Elapsed()) }
+
+// At returns what Now would have at a time that Elapsed has given.
+func At(elapsed time.Duration) Instant { return origin + Instant(elapsed) }
+
+// Minus returns the Instant that is d earlier, but none before the first.
+func (t Instant) Minus(d time.Duration) Instant { return max(t-Instant(d), 1) }
+
 // Time returns the time of t, or the zero Time for the zero Instant.
 func (c *Clock) Time(t Instant) time.Time {
 	if t == 0 {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -76,6 +77,9 @@ type Execution struct {
 	// NoWait asks for ErrAgain if no connection is free.
 	NoWait bool
 
+	// Urgent asks for the next connection that comes free, ahead of those who wait.
+	Urgent bool
+
 	// ErrorFirst asks for an error that comes before the first row to be returned in place of the rows. pgx has it in them.
 	ErrorFirst bool
 
@@ -84,6 +88,14 @@ type Execution struct {
 
 	// Group is set for a shared execution, and has a meaning only under Config.Pipelines.
 	Group Group
+}
+
+// QueueTime returns the time by which an execution queues for a connection, given that of its transaction. Zero means now.
+func (x *Execution) QueueTime(txBegan time.Time) time.Time {
+	if x.Urgent {
+		return time.Now().Add(-time.Hour)
+	}
+	return txBegan
 }
 
 // A Group says which executions may be sent on a connection that was readied for one of them.
@@ -134,6 +146,9 @@ type Backend[R any] interface {
 	// Ask sends a question of our own on any connection.
 	Ask(ctx context.Context, x Execution, sql string) (Table, error)
 
+	// Borrow has use called with any connection. If that fails or panics, the connection is closed.
+	Borrow(ctx context.Context, x Execution, use func(Conn) error) error
+
 	// Digesting is Query.AfterClose that also sums up what was read. ok is false if the rows cannot be compared.
 	Digesting(rows R, done func(_ observe.Digest, ok bool)) R
 
@@ -145,6 +160,12 @@ type Backend[R any] interface {
 
 	// Decode may take a connection under ctx, to learn its types.
 	Decode(ctx context.Context, data []byte) (Result[R], error)
+}
+
+// A Conn sends statements of our own on one connection. Exec must not change the arguments.
+type Conn interface {
+	Exec(ctx context.Context, s Statement) error
+	Ask(ctx context.Context, sql string) (Table, error)
 }
 
 // A Pool tells about the connections.

@@ -7,15 +7,23 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 )
 
 // fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
 func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
-	if c.skipsCache {
+	if c.skipsCache || c.fresh.skipCache || c.changes == nil && c.fresh.acceptsFor() == 0 {
 		return rows, false
 	}
-	entry, now := c.lookUp(c.notBefore, c.fresh.acceptsFor())
+	entry, now := c.lookUp(c.anyLevel, clock.Forever)
 	if entry == nil {
+		return rows, false
+	}
+	age := now - entry.Arrived
+	if age >= c.fresh.freshFor() && c.isUnchanged(ctx, entry, now) {
+		return c.openUnchanged(ctx, entry), true
+	}
+	if age >= c.fresh.acceptsFor() {
 		return rows, false
 	}
 	rows = c.openCached(ctx, entry, now)
@@ -43,9 +51,6 @@ func (c *call[R]) fallBack(ctx context.Context) (rows R, ok bool) {
 
 // lookUp returns the call's cached result, if that was sent after notBefore and is younger than maxAge.
 func (c *call[R]) lookUp(notBefore clock.Instant, maxAge time.Duration) (_ *cache.Entry[Result[R]], now time.Duration) {
-	if maxAge == 0 {
-		return nil, 0
-	}
 	names := c.tags // the entry has the other names, which follow from the key
 	if c.Text.Marker.Global {
 		names = c.namesThatMatter() // its key has no scope
@@ -76,10 +81,15 @@ func (x *execution[R]) isCached(need *flight.Need) bool {
 
 // holdNames has the cache keep exact track of the execution's names until release is called, if anything depends on that.
 func (x *execution[R]) holdNames() (release func()) {
-	if x.flight.Status().CacheFor == 0 && len(x.tags) == 0 && !x.cache.NamesMatter() {
+	if x.flight.Status().CacheFor == 0 && x.depends == nil && len(x.tags) == 0 && !x.cache.NamesMatter() {
 		return func() {}
 	}
-	return x.cache.Hold(x.names)
+	releaseNames := x.cache.Hold(x.names)
+	x.depends.Hold()
+	return func() {
+		x.depends.Release()
+		releaseNames()
+	}
 }
 
 func (c *call[R]) openCached(ctx context.Context, entry *cache.Entry[Result[R]], now time.Duration) R {
@@ -90,16 +100,29 @@ func (c *call[R]) openCached(ctx context.Context, entry *cache.Entry[Result[R]],
 	return open(ctx, entry.Value)
 }
 
+func (c *call[R]) openUnchanged(ctx context.Context, entry *cache.Entry[Result[R]]) R {
+	c.result.Outcome = OutcomeCached
+	c.result.ByStream = true
+	entry.Depends.Answered()
+	return open(ctx, entry.Value)
+}
+
 func open[R any](ctx context.Context, res Result[R]) R {
 	res.Share(1)
 	return res.Open(ctx)
 }
 
-// putCached caches a complete outcome, for a time that counts from its arrival.
-func (e *Engine[R]) putCached(key flight.Key, names []cache.Name, out *flight.Outcome[execResult[R]], cacheFor time.Duration) {
+// putCached caches a complete outcome, for a time that counts from its arrival. With depends it also stays for as long
+// as the change stream can vouch for it.
+func (e *Engine[R]) putCached(key flight.Key, names []cache.Name, out *flight.Outcome[execResult[R]], cacheFor time.Duration,
+	depends *match.Dependencies,
+) {
 	p := &out.Value
-	if cacheFor < time.Millisecond {
+	if 0 < cacheFor && cacheFor < time.Millisecond {
 		e.Warnings.Once("a result is cached for less than a millisecond", "fix", "give the age a unit, as in MaxAge(60*time.Second)")
+	}
+	if depends != nil {
+		cacheFor = max(cacheFor, match.MaxHold)
 	}
 	until := clock.Add(p.arrived, cacheFor)
 	if until <= e.clock.Elapsed() {
@@ -107,6 +130,7 @@ func (e *Engine[R]) putCached(key flight.Key, names []cache.Name, out *flight.Ou
 	}
 	entry := &cache.Entry[Result[R]]{
 		Value: p.result, Size: p.result.Size(), SentAt: out.SentAt, Arrived: p.arrived, Until: until, Remote: p.remote,
+		Depends: depends,
 	}
 	if fits := e.cache.Put(key, names, entry); !fits {
 		e.Warnings.Once("a result is not cached, because it is larger than Config.MaxCacheBytes", "fix", "raise that limit")
@@ -129,5 +153,5 @@ func (c *call[R]) cacheForCaller(ctx context.Context, out *flight.Outcome[execRe
 			return
 		}
 	}
-	c.putCached(c.key, namesOf(c.Text, &c.scope, c.Args, c.tags), out, cacheFor)
+	c.putCached(c.key, namesOf(c.Text, &c.scope, c.Args, c.tags), out, cacheFor, nil)
 }

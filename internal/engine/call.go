@@ -29,6 +29,7 @@ type call[R any] struct {
 	scope     scope
 	fresh     Freshness
 	notBefore clock.Instant
+	anyLevel  clock.Instant // what notBefore would be for a Relaxed call
 	tags      []cache.Name
 	tagRoom   [3]cache.Name // spares most cache hits an allocation
 
@@ -92,7 +93,7 @@ func (c *call[R]) end(ctx context.Context, err error) {
 
 // share answers the call from a cached result or a flight. It starts again after a flight that had nothing for it.
 func (c *call[R]) share(ctx context.Context) (rows R, err error) {
-	c.findInstant(ctx)
+	c.findInstant()
 	for ctx.Err() == nil {
 		if !c.findKey(ctx) {
 			return c.alone(ctx)

@@ -9,8 +9,8 @@ import (
 
 // Counters count what an Engine has done. The public Stats says what each means.
 type Counters struct {
-	Executions, Shared, Fresh, Stale, Refused, Canceled          atomic.Int64
-	Shareable, Diverged, Inconclusive, FleetResults, FleetErrors atomic.Int64
+	Executions, Shared, Fresh, ByStream, Stale, Refused, Canceled atomic.Int64
+	Shareable, Diverged, Inconclusive, FleetResults, FleetErrors  atomic.Int64
 
 	bypassed [len(reasons)]atomic.Int64
 }
@@ -44,7 +44,11 @@ func (n *Counters) count(r *callResult) {
 	case OutcomeShared:
 		n.Shared.Add(1)
 	case OutcomeCached:
-		n.Fresh.Add(1)
+		if r.ByStream {
+			n.ByStream.Add(1)
+		} else {
+			n.Fresh.Add(1)
+		}
 	case OutcomeStale:
 		n.Stale.Add(1)
 	case OutcomeBypassed:

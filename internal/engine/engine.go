@@ -13,9 +13,11 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -47,6 +49,7 @@ type Config struct {
 	MaxBufferedBytes int64
 	MaxOverflow      int
 	MaxCacheBytes    int64
+	Changes          changes.Source // or nil
 	Flights          flight.Config
 	Logger           *slog.Logger
 }
@@ -68,25 +71,27 @@ type Engine[R any] struct {
 	cache   *cache.Cache[Result[R]]
 	fleet   Fleet            // or nil
 	catalog *catalog.Catalog // or nil
+	changes *match.Matcher   // or nil
 
-	mode           atomic.Int32
-	sessionChanged clock.Latest
-	overflow       atomic.Int64 // calls running alone under MaxOverflow
-	oversize       expiringKeys // whose result could not be stored
-	hiddenWrites   expiringKeys // texts that the server has refused in a read-only transaction
-	transactions   transactions
-	unsettled      unsettledWrites
-	invalidators   []Invalidator
-	origins        origins
-	overlaps       observe.Overlaps
-	repeats        observe.Repeats
-	novelty        observe.Novelty
-	divergence     observe.Divergence
-	seen           seen
-	keptApart      atomic.Pointer[keptApart]
-	subscribers    subscribers
-	counters       Counters
-	calls          sync.Pool // of *call
+	mode            atomic.Int32
+	sessionChanged  clock.Latest
+	overflow        atomic.Int64 // calls running alone under MaxOverflow
+	oversize        expiringKeys // whose result could not be stored
+	hiddenWrites    expiringKeys // texts that the server has refused in a read-only transaction
+	transactions    transactions
+	unsettled       unsettledWrites
+	invalidators    []Invalidator
+	serverQuestions serverQuestions
+	origins         origins
+	overlaps        observe.Overlaps
+	repeats         observe.Repeats
+	novelty         observe.Novelty
+	divergence      observe.Divergence
+	seen            seen
+	keptApart       atomic.Pointer[keptApart]
+	subscribers     subscribers
+	counters        Counters
+	calls           sync.Pool // of *call
 }
 
 // New returns an Engine in ModeMarked.
@@ -110,6 +115,9 @@ func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
 	if cfg.Catalog != nil && !cfg.Mock {
 		e.catalog = catalog.New(cfg.Catalog, e.clock, e.Warnings.catalogRefused)
 	}
+	if cfg.Changes != nil {
+		e.followChanges(cfg.Changes)
+	}
 	return e
 }
 
@@ -124,6 +132,9 @@ func (e *Engine[R]) Close() {
 	e.flights.Close()
 	e.cache.Close()
 	e.unsettled.close()
+	if e.changes != nil {
+		e.changes.Close()
+	}
 	if e.catalog != nil {
 		e.catalog.Close()
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -45,7 +46,8 @@ type execution[R any] struct {
 	text     *sqltext.Text
 	args     Args
 	tags     []cache.Name
-	names    []cache.Name // all that its result can be forgotten by
+	names    []cache.Name        // all that its result can be forgotten by
+	depends  *match.Dependencies // nil unless the change stream is to vouch for the result
 	scope    scope
 	key      flight.Key
 	groupKey string
@@ -88,6 +90,7 @@ func (x *execution[R]) init(c *call[R], values *ctxvalues.Source) {
 	x.local = c.local
 	x.groupKey = c.groupKey
 	x.tx = c.Tx
+	x.depends = c.findDependencies(values.Statement)
 	if c.Text.Marker.Global {
 		x.starter = c.identity(values)
 	}
@@ -329,8 +332,12 @@ func (x *execution[R]) cacheOutcome(out *flight.Outcome[execResult[R]]) {
 	if out.End != flight.Complete || out.Value.private || out.Value.findings.ChangesKey() || x.names == nil {
 		return
 	}
-	if status := x.flight.Status(); !status.Ended && status.CacheFor > 0 {
+	depends := x.depends
+	if out.Value.remote { // it may be from another server, or older than the plan
+		depends = nil
+	}
+	if status := x.flight.Status(); !status.Ended && (status.CacheFor > 0 || depends != nil) {
 		out.Value.cachedFor = status.CacheFor
-		x.putCached(x.key, x.names, out, status.CacheFor)
+		x.putCached(x.key, x.names, out, status.CacheFor, depends)
 	}
 }

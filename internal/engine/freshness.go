@@ -11,8 +11,9 @@ import (
 type level uint8
 
 const (
-	ownWrites level = iota // the default: those sent after the last write through this handle
+	unnamed   level = iota // the defaults apply, and else ownWrites
 	relaxed                // any
+	ownWrites              // those sent after the last write through this handle
 	strict                 // those sent after the call began
 )
 
@@ -36,10 +37,11 @@ type Freshness struct {
 	skipCache bool // see Coverage
 }
 
-// Strict, Relaxed, Local and Within are the options.
-func Strict() Freshness  { return Freshness{level: strict} }
-func Relaxed() Freshness { return Freshness{level: relaxed} }
-func Local() Freshness   { return Freshness{local: true} }
+// Strict, OwnWrites, Relaxed, Local and Within are the options.
+func Strict() Freshness    { return Freshness{level: strict} }
+func OwnWrites() Freshness { return Freshness{level: ownWrites} }
+func Relaxed() Freshness   { return Freshness{level: relaxed} }
+func Local() Freshness     { return Freshness{local: true} }
 
 func Within(w Window, d time.Duration) (f Freshness) {
 	f.shorten(w, d)
@@ -80,6 +82,9 @@ func (f Freshness) with(m *sqltext.Marker, defaults *Freshness) Freshness {
 	if m.Strict {
 		f.level = strict
 	} else if m.Present {
+		if m.OwnWrites {
+			f.level = max(f.level, ownWrites)
+		}
 		if m.Relaxed {
 			f.level = max(f.level, relaxed)
 		}
@@ -90,7 +95,7 @@ func (f Freshness) with(m *sqltext.Marker, defaults *Freshness) Freshness {
 		}
 	}
 	f.local = f.local || m.Local
-	if f.level == ownWrites {
+	if f.level == unnamed {
 		f.Tighten(defaults)
 	}
 	if f.level != relaxed {
@@ -104,7 +109,7 @@ func (f *Freshness) notBefore(w *Writes) clock.Instant {
 	switch f.level {
 	case strict:
 		return w.clock.Tick()
-	case ownWrites:
+	case ownWrites, unnamed:
 		return w.lastEnded()
 	}
 	return 0

@@ -20,9 +20,8 @@ type TxConn interface {
 	// Connected reports whether the transaction has a connection. It need not have begun there.
 	Connected() bool
 
-	// Exec and Ask send a statement after Begin. Exec must not change the arguments.
-	Exec(ctx context.Context, s Statement) error
-	Ask(ctx context.Context, sql string) (Table, error)
+	// Conn can be used after Begin.
+	Conn
 
 	// End ends the transaction on the server if it has begun there, and frees its connection if it has one.
 	End(Ending)

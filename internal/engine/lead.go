@@ -61,7 +61,7 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[execResult[R]]) 
 		}
 	}()
 	var out *flight.Outcome[execResult[R]]
-	if c.waiter.CacheFor > 0 || l.usesFleet() {
+	if c.waiter.CacheFor > 0 || l.depends != nil || l.usesFleet() {
 		out = l.run(ctx)
 	} else {
 		rows, out = l.executeUnlessJoined(ctx)

@@ -34,16 +34,20 @@ func (e *Engine[R]) catalogConn(via asker, watch *ctxvalues.Watch, maxWait time.
 // timeToSpare returns how long the call can wait for the catalog. Half of each limit is left for the query, so that a
 // catalog that hangs fails no call.
 func (c *call[R]) timeToSpare(ctx context.Context) time.Duration {
-	spare := c.catalog.Patience()
-	if deadline, ok := ctx.Deadline(); ok {
-		spare = min(spare, time.Until(deadline)/2)
-	}
+	spare := withinHalfOfDeadline(ctx, c.catalog.Patience())
 	for _, limit := range []time.Duration{c.cfg.Flights.Timeout, c.cfg.Flights.MaxWait} {
 		if limit > 0 {
 			spare = min(spare, limit/2)
 		}
 	}
 	return spare
+}
+
+func withinHalfOfDeadline(ctx context.Context, wait time.Duration) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(wait, time.Until(deadline)/2)
+	}
+	return wait
 }
 
 // ask sends a question. Context values that the driver reads meanwhile stay out of the calls' keys, since no caller's
@@ -104,7 +108,7 @@ func (c *call[R]) asker() asker {
 	case !c.holdsConn():
 		own, _ := c.Query.Detach(nil)
 		return own
-	case c.catalog.IsLocal() || !c.hasRoom():
+	case c.cfg.Dialect != sqltext.Postgres && c.catalog.IsLocal() || !c.hasRoom():
 		return nil
 	}
 	return c.backend

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -21,13 +22,14 @@ type callResult struct {
 	Execution time.Duration
 	Waiters   int
 
-	Remote, FleetDown, Shareable, Diverged bool
+	Remote, FleetDown, Shareable, Diverged, ByStream bool
 }
 
 // A Report is what listeners are told of a call. Text may refer to the caller's memory.
 type Report struct {
 	callResult
 	observe.Prediction
+	match.Description
 	Text         *sqltext.Text
 	KeptApartBy  string
 	Differs      string
@@ -102,6 +104,7 @@ func (c *call[R]) tellListeners(ctx context.Context, err error) {
 func (c *call[R]) newReport(err error) Report {
 	r := Report{
 		callResult:  c.result,
+		Description: c.describeForStream(),
 		Text:        c.Text,
 		KeptApartBy: c.keptApartBy(),
 		Differs:     c.differingPart(),

@@ -92,10 +92,7 @@ func (tx *Tx) askServer(ctx context.Context) error {
 		tx.NoteError(err)
 		return err
 	}
-	if len(table) == 0 || len(table[0]) == 0 {
-		return errUnknownServer
-	}
-	return tx.noteAnswer(table[0][0])
+	return tx.noteAnswer(firstCell(table))
 }
 
 func (tx *Tx) noteAnswer(text string) error {

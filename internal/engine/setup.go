@@ -28,6 +28,8 @@ type setup struct {
 type Statement struct {
 	SQL  string
 	Args Args
+
+	assignments []sqltext.Assignment // if it is setup
 }
 
 // IsSetup reports whether a statement only changes settings, and only until the end of its transaction.
@@ -70,7 +72,7 @@ func (tx *Tx) AddSetup(ctx context.Context, t *sqltext.Text, args Args) (held bo
 	s.key = key
 	s.addNames(t.Setup, args)
 	if tx.HeldBack() {
-		s.statements = append(s.statements, Statement{t.Owned().SQL, argkey.Copy(args)})
+		s.statements = append(s.statements, Statement{t.Owned().SQL, argkey.Copy(args), t.Setup.Assignments})
 	}
 	return tx.HeldBack()
 }

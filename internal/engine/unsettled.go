@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -50,11 +49,11 @@ type unsettledName struct{ failed, due time.Duration }
 func (u *unsettledWrites) Listen(forget func([]cache.Name)) { u.forget = forget }
 
 // Cover implements [Invalidator].
-func (u *unsettledWrites) Cover(_ context.Context, read Read) Coverage {
-	if u.anyLikely.Load() && (u.isLikely(cache.Everything) || slices.ContainsFunc(read.Tags, u.isLikely)) {
-		return Coverage{Tags: read.Tags, Since: u.clock.Tick()}
+func (u *unsettledWrites) Cover(tags []cache.Name) Coverage {
+	if u.anyLikely.Load() && (u.isLikely(cache.Everything) || slices.ContainsFunc(tags, u.isLikely)) {
+		return Coverage{Since: u.clock.Tick()}
 	}
-	return Coverage{Tags: read.Tags}
+	return Coverage{}
 }
 
 func (u *unsettledWrites) isLikely(name cache.Name) bool {

@@ -149,7 +149,7 @@ func (c *call[R]) acceptsCached() bool {
 		defaults = new(Freshness)
 	}
 	fresh := c.Mark.fresh.with(&c.Text.Marker, defaults)
-	return fresh.cacheFor() > 0
+	return fresh.cacheFor() > 0 || c.changes != nil
 }
 
 // hopedFor returns t as it would be judged if all that it uses only read.
@@ -211,7 +211,7 @@ func (c *call[R]) admitAgain(ctx context.Context) (bool, error) {
 	c.skipsCache = false
 	admitted, err := c.admit(ctx)
 	if admitted {
-		c.findInstant(ctx)
+		c.findInstant()
 	}
 	return admitted, err
 }
@@ -221,16 +221,19 @@ func saidGlobal(t *sqltext.Text) bool { return t.Marker.Global || t.Hidden.NotGl
 
 // noteSchemaChange comes before a statement that may change a view, a policy or a function.
 func (e *Engine[R]) noteSchemaChange(t *sqltext.Text, pending *Uncommitted) {
-	if e.catalog == nil {
-		return
-	}
 	pending.changesSchema = true
-	e.catalog.NoteStatement(t)
+	if e.catalog != nil {
+		e.catalog.NoteStatement(t)
+	}
 }
 
 // schemaMayHaveChanged follows the end of a write, and again the end of its transaction.
 func (e *Engine[R]) schemaMayHaveChanged(changesSchema bool) {
-	if changesSchema && e.catalog != nil {
+	if !changesSchema {
+		return
+	}
+	e.dropPlans()
+	if e.catalog != nil {
 		e.catalog.SchemaChanged()
 	}
 }

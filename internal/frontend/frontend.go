@@ -8,6 +8,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 )
 
 // An Opener makes handles from its Config. The driver that sqlcollapse.Wrap returns is one.
@@ -37,6 +38,7 @@ type Engine interface {
 	Flights() flight.Stats
 	CacheBytes() int64
 	Inspect() engine.Inspection
+	Changes() (match.Status, bool)
 	Forget(ctx context.Context, query string, args engine.Args)
 	ForgetScope(context.Context)
 	ForgetAll()

@@ -19,6 +19,9 @@ type Marker struct {
 	Off     bool
 	Strict  bool // never together with Relaxed or a duration
 	Relaxed bool
+
+	OwnWrites bool // never together with Strict, Relaxed or a duration
+
 	Global  bool
 	Local   bool
 	Invalid bool // an unknown word, a bad duration or tag, or words that contradict each other
@@ -63,8 +66,12 @@ func parseMarker(comment string) Marker {
 			m.Fault = faultOf(word, n)
 		}
 	}
-	if m.Strict && (m.Relaxed || max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) != notGiven) {
+	relaxed := m.Relaxed || max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) != notGiven
+	if m.Strict && relaxed {
 		m.Fault = cmp.Or(m.Fault, "strict does not go with relaxed or a duration")
+	}
+	if m.OwnWrites && (m.Strict || relaxed) {
+		m.Fault = cmp.Or(m.Fault, "own-writes does not go with strict, relaxed or a duration")
 	}
 	m.Invalid = m.Fault != ""
 	m.BadTag = m.Invalid && strings.Contains(strings.ToLower(name+s), "tag")
@@ -106,6 +113,8 @@ func (m *Marker) addWord(word string) (ok bool) {
 		m.Off = true
 	case equalFold(word, "strict"):
 		m.Strict = true
+	case equalFold(word, "own-writes"):
+		m.OwnWrites = true
 	case equalFold(word, "relaxed"):
 		m.Relaxed = true
 	case equalFold(word, "global"):
@@ -166,6 +175,7 @@ func (m *Marker) addComment(comment string) {
 		return
 	}
 	m.Present = true
+	m.OwnWrites = m.OwnWrites || o.OwnWrites
 	m.Relaxed = m.Relaxed || o.Relaxed
 	m.Global = m.Global || o.Global
 	m.MaxAge = shorterGiven(m.MaxAge, o.MaxAge)
@@ -184,6 +194,7 @@ func shorterGiven(a, b time.Duration) time.Duration {
 // intersect takes in the marker that another dialect finds in the same text. It keeps only the permissions that both give.
 func (m *Marker) intersect(o Marker) {
 	m.Present = m.Present && o.Present
+	m.OwnWrites = m.OwnWrites && o.OwnWrites
 	m.Relaxed = m.Relaxed && o.Relaxed
 	m.Global = m.Global && o.Global
 	m.MaxAge = min(m.MaxAge, o.MaxAge)
@@ -203,7 +214,8 @@ func (m *Marker) addWarnings(o Marker) {
 		m.Tags = append(m.Tags, o.Tags...)
 	}
 	m.Strict = m.Strict || o.Strict
-	if m.Strict {
+	m.OwnWrites = m.OwnWrites && !m.Strict
+	if m.Strict || m.OwnWrites {
 		m.Relaxed = false
 		m.MaxAge = notGiven
 		m.StaleWhileRevalidate = notGiven

@@ -11,6 +11,8 @@ type Setup struct {
 	Selects   bool  // it has a SELECT, and so returns a row
 
 	Names []string // of the settings that the text itself names, in lower case
+
+	Assignments []Assignment // in order
 }
 
 // SetupName reports whether a transaction's setup may give a value to the setting.
@@ -62,6 +64,15 @@ func (p *setupParser) setLocal() bool {
 	if !SetupName(name) || !p.take("to") && !p.takeSymbol('=') && !phrase {
 		return false
 	}
+	first := p.tok
+	ok := p.localValue()
+	a := p.localAssignment(first)
+	a.Name = name
+	p.Assignments = append(p.Assignments, a)
+	return ok
+}
+
+func (p *setupParser) localValue() bool {
 	for {
 		if p.take("interval") && !p.atEnd() { // a time zone
 			ok := p.takeKind(tokString)
@@ -101,21 +112,29 @@ func (p *setupParser) setConfig() bool {
 		return false
 	}
 	var args [3]token
+	var written [3]string
 	for i, end := range [...]kind{tokComma, tokComma, tokClose} {
 		var ok bool
+		start := p.tok.start
 		args[i], ok = p.operand()
+		written[i] = p.text[start:p.tok.start]
 		if !ok || !p.takeKind(end) {
 			return false
 		}
 	}
 	name, value, local := args[0], args[1], args[2]
-	if n := p.noteArg(name); n > 0 {
-		p.NameArgs = append(p.NameArgs, n)
-	} else if name.kind == tokString && SetupName(p.content(name)) {
-		p.Names = append(p.Names, p.content(name))
-	} else {
+	a := p.assignmentOf(value, written[1])
+	a.NameArg = p.noteArg(name)
+	switch {
+	case a.NameArg > 0:
+		p.NameArgs = append(p.NameArgs, a.NameArg)
+	case name.kind == tokString && SetupName(p.content(name)):
+		a.Name = p.content(name)
+		p.Names = append(p.Names, a.Name)
+	default:
 		return false
 	}
+	p.Assignments = append(p.Assignments, a)
 	p.noteArg(value)
 	if n := p.noteArg(local); n > 0 {
 		p.LocalArgs = append(p.LocalArgs, n)

@@ -50,6 +50,7 @@ func TestSetup(t *testing.T) {
 				got := analyzer(t, Postgres).Analyze(text)
 				if got.Setup != nil {
 					got.Setup.Names = nil // TestSetupNames has those
+					got.Setup.Assignments = nil
 				}
 				if !reflect.DeepEqual(got.Setup, &c.want) || len(got.Session) != len(c.want.LocalArgs) || got.Class != Unsafe {
 					t.Errorf("%q: got %+v, %+v", text, got.Setup, got)

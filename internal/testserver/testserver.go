@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 )
 
 // patience bounds each wait for a server.
@@ -53,4 +54,7 @@ func PatientMain(m interface{ Run() int }) int {
 
 // WaitLongerForCatalog is for tests that count executions. On a very busy machine
 // the catalog's answer can be late, and calls would then run alone.
-func WaitLongerForCatalog() { catalog.Patience = 10 * time.Second }
+func WaitLongerForCatalog() {
+	catalog.Patience = 10 * time.Second
+	match.MinWait = 10 * time.Second
+}

@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/pgxcollapse/internal/replay"
 )
 
@@ -19,6 +20,7 @@ type Conn struct {
 type State struct {
 	Raw      *pgx.Conn
 	Recorder replay.Recorder
+	Server   match.ConnServer
 
 	mode       pgx.QueryExecMode // BeforeConnect may have made this and the tracer differ from the pool's
 	tracer     pgx.QueryTracer

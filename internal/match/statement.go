@@ -1,0 +1,144 @@
+package match
+
+import (
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/plan"
+)
+
+// maxStatements bounds the plans of a period. Once it is full, it gives way to a new one after MaxHold.
+const maxStatements = 10_000
+
+// Caching a result costs a little, so a statement has to earn it. Each result spends one unit of its credit, and each hit
+// earns some. Without credit only a sample of its results is cached, so that it can earn again.
+const (
+	fullCredit   = 2048
+	creditPerHit = 16
+	sampleOneIn  = 32
+)
+
+// A Statement is one text under one role and search path.
+type Statement struct {
+	period  *period
+	planned atomic.Pointer[planned] // nil until it has been explained
+	retryAt atomic.Int64            // on the clock: when it may next be explained
+
+	credit atomic.Int64
+	cached atomic.Int64 // results so far
+}
+
+type planned struct {
+	*plan.Plan
+	scans []*scan
+}
+
+// Find returns the statement of that key, or nil if it has none.
+func (m *Matcher) Find(key uint64) *Statement {
+	p := m.current.Load()
+	if p == nil {
+		return nil
+	}
+	found, _ := p.statements.Load(key)
+	s, _ := found.(*Statement)
+	return s
+}
+
+// Executing is Find for a statement that is about to be executed, and adds one that was executed before. It returns nil
+// while nothing can be cached.
+func (m *Matcher) Executing(key uint64) *Statement {
+	p := m.current.Load()
+	if p == nil || p.hasOtherServer(m.clock.Now()) {
+		return nil
+	}
+	if s, found := p.statements.Load(key); found {
+		return s.(*Statement)
+	}
+	if !p.sawBefore(key) {
+		return nil
+	}
+	if p.count.Load() >= maxStatements {
+		if m.clock.Elapsed()-p.began > MaxHold {
+			m.Reset()
+		}
+		return nil
+	}
+	s := &Statement{period: p}
+	s.credit.Store(fullCredit)
+	stored, found := p.statements.LoadOrStore(key, s)
+	if !found {
+		p.count.Add(1)
+	}
+	return stored.(*Statement)
+}
+
+// sawBefore notes a key. Each has two places, so that two statements which take turns do not keep each other out.
+func (p *period) sawBefore(key uint64) bool {
+	first := key % uint64(len(p.seen))
+	if p.seen[first].Load() == key || p.seen[first^1].Load() == key {
+		return true
+	}
+	displaced := p.seen[first].Swap(key)
+	p.seen[first^1].Store(displaced)
+	return false
+}
+
+// spendCredit reports whether one more result is worth caching.
+func (s *Statement) spendCredit() bool {
+	if s.credit.Load() <= 0 {
+		return rand.N(sampleOneIn) == 0
+	}
+	s.credit.Add(-1)
+	return true
+}
+
+func (s *Statement) earnCredit() {
+	if s.credit.Load() < fullCredit { // the usual hit writes nothing
+		s.credit.Add(creditPerHit)
+	}
+}
+
+// A Description tells users how the stream treats a statement. The public Event has the documentation.
+type Description struct {
+	DependsOn, NotCached, EvictedBy, Remedy string
+}
+
+// Describe describes s, which may be nil.
+func (m *Matcher) Describe(s *Statement) Description {
+	p := m.current.Load()
+	switch {
+	case p == nil:
+		return Description{NotCached: "the change stream is not following"}
+	case p.hasOtherServer(m.clock.Now()):
+		return Description{NotCached: OtherServer}
+	case s == nil && p.count.Load() >= maxStatements:
+		return Description{NotCached: "there are too many different statements"}
+	case s == nil || s.planned.Load() == nil:
+		return Description{}
+	}
+	return s.describe()
+}
+
+func (s *Statement) describe() Description {
+	planned := s.planned.Load()
+	if planned.NotCached != "" {
+		return Description{NotCached: planned.NotCached, Remedy: planned.Remedy}
+	}
+	d := Description{DependsOn: planned.DependsOn}
+	if s.credit.Load() <= 0 {
+		d.NotCached = "its results are seldom used again"
+	}
+	most := max(s.cached.Load()/10, 4) // fewer are no pattern
+	for _, scan := range planned.scans {
+		if wasted := scan.wasted.Load(); wasted > most {
+			most = wasted
+			d.EvictedBy = scan.Name
+			d.Remedy = scan.Remedy
+		}
+	}
+	return d
+}
+
+// explainAgainAt sets the time before which s is not explained again.
+func (s *Statement) explainAgainAt(t time.Duration) { s.retryAt.Store(int64(t)) }
