@@ -53,7 +53,7 @@ func PatientMain(m interface{ Run() int }) int {
 }
 
 // WaitLongerForCatalog is for tests that count executions. On a very busy machine
-// the catalog's answer can be late, and calls would then run alone.
+// the answer of the catalog or the change stream can be late, and calls would then run alone.
 func WaitLongerForCatalog() {
 	catalog.Patience = 10 * time.Second
 	match.MinWait = 10 * time.Second
