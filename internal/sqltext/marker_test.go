@@ -10,9 +10,9 @@ import (
 // describe lists what is set in m.
 func describe(m Marker) string {
 	var words []string
-	for i, set := range []bool{m.Present, m.Off, m.Strict, m.Relaxed, m.Global, m.Local, m.Invalid, m.BadTag} {
+	for i, set := range []bool{m.Present, m.Off, m.Strict, m.OwnWrites, m.Relaxed, m.Global, m.Local, m.Invalid, m.BadTag} {
 		if set {
-			words = append(words, []string{"present", "off", "strict", "relaxed", "global", "local", "invalid", "badtag"}[i])
+			words = append(words, []string{"present", "off", "strict", "own-writes", "relaxed", "global", "local", "invalid", "badtag"}[i])
 		}
 	}
 	for i, d := range []time.Duration{m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError} {
@@ -34,6 +34,7 @@ func TestMarker(t *testing.T) {
 		"/*sqlcollapse*/SELECT 1":                      "present",
 		"/** SqlCollapse **/ SELECT 1":                 "present",
 		"SELECT (/*\r\n\tsqlcollapse\r\n*/ 1)":         "present",
+		"/* sqlcollapse Own-Writes */ SELECT 1":        "present own-writes",
 		"-- sqlcollapse STRICT\r\nSELECT 1":            "present strict",
 		"SELECT 1; -- sqlcollapse relaxed":             "present relaxed",
 		"\uFEFF/* sqlcollapse */ SELECT 1":             "present",
@@ -47,6 +48,8 @@ func TestMarker(t *testing.T) {
 		"/* sqlcollapse max-age=2S stale-while-revalidate=10s stale-if-error=1m */ SELECT 1": "present age=2s swr=10s sie=1m0s",
 
 		"/* sqlcollapse relaxed max-age=1s */ SELECT 1 /* sqlcollapse strict */":              "present strict",
+		"/* sqlcollapse own-writes */ SELECT 1 /* sqlcollapse max-age=1s */":                  "present own-writes",
+		"/* sqlcollapse own-writes */ SELECT 1 /* sqlcollapse strict */":                      "present strict",
 		"/* sqlcollapse strict */ SELECT 1 /* sqlcollapse max-age=1s */":                      "present strict",
 		"/* sqlcollapse max-age=1s */ SELECT 1 -- sqlcollapse max-age=9s stale-if-error=5s\n": "present age=1s sie=5s",
 		"/* sqlcollapse off */ SELECT 1 /* sqlcollapse */":                                    "present off",
@@ -71,6 +74,7 @@ func TestInvalidMarker(t *testing.T) {
 	for _, words := range []string{
 		" please", ": strict", "-off", "='1'", " strict,relaxed", " off=1", " max-age", " max-age=", " max-age = 1s",
 		" max-age=2", " max-age=-1s", " max-age=1d", " max-age=9999999999h", " max-age=1s max-age=2s",
+		" own-writes strict", " relaxed own-writes", " own-writes max-age=1s",
 		" strict relaxed", " max-age=0 strict", " strict stale-if-error=1s", " strict stale-while-revalidate=1s",
 	} {
 		if m := analyzer(t, Postgres).Analyze("SELECT 1 /* sqlcollapse" + words + " */").Marker; !m.Present || !m.Invalid {
