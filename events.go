@@ -20,6 +20,19 @@ type Event struct {
 	Name      string // from sqlc's comment "-- name: GetUser :one", if there is one
 	InTx      bool   // the query was in a transaction
 
+	// Write says that the statement may change rows, whatever its Reason. Tables are then those that it writes to, and
+	// otherwise the tables and views that it names, as in "users, teams". They go by the text alone, and have no schema.
+	Write  bool
+	Tables string
+
+	// Tags are those of the statement's comment, as in "user:$1 users". What may be a value is shown as ?.
+	// ContextTags counts those from [WithTags], which are never shown.
+	Tags        string
+	ContextTags int
+
+	// MissedEviction is set on a read's next Event after the read has been found to miss an eviction.
+	MissedEviction *MissedEviction
+
 	// KeptApartBy is the type of a context key that the driver reads, and whose values have been found to differ in
 	// every call. See Config.IgnoreValue.
 	KeptApartBy string
@@ -118,6 +131,7 @@ const (
 )
 
 func eventOf(r *engine.Report) Event {
+	outline := r.Text.Outline()
 	return Event{
 		Outcome:       r.Outcome,
 		Reason:        r.Reason,
@@ -145,6 +159,12 @@ func eventOf(r *engine.Report) Event {
 		Stream: StreamEvent{
 			Answered: r.ByStream, DependsOn: r.DependsOn, NotCached: r.NotCached, EvictedBy: r.EvictedBy, Remedy: r.Remedy,
 		},
+
+		Write:          r.Write,
+		Tables:         outline.Tables,
+		Tags:           outline.Tags,
+		ContextTags:    r.ContextTags,
+		MissedEviction: r.Missed,
 	}
 }
 
@@ -170,6 +190,10 @@ type Stats struct {
 	// Inconclusive counts the other calls in ModeObserve whose rows differed from those of an identical call
 	// that overlapped. A write by any process can be why.
 	Inconclusive int64
+
+	// MissedEvictions counts the times that a cached read's rows were found to have changed though nothing had evicted
+	// them. See [MissedEviction].
+	MissedEvictions int64
 
 	FleetResults int64 // flights answered by another process
 	FleetErrors  int64 // flights that went on without the fleet, which failed

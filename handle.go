@@ -61,27 +61,37 @@ func (h *handle) Subscribe(onQuery func(context.Context, Event)) (cancel func())
 	return h.core.Subscribe(func(ctx context.Context, r engine.Report) { onQuery(ctx, eventOf(&r)) })
 }
 
+// SubscribeWrites adds a function that is called for each statement that may change rows, marked or not, in every mode.
+// It is called when the statement has ended, which in a transaction is before the commit. The Event has ReasonWrite, and no Err.
+func (h *handle) SubscribeWrites(onWrite func(context.Context, Event)) (cancel func()) {
+	if onWrite == nil {
+		return func() {}
+	}
+	return h.core.SubscribeWrites(func(ctx context.Context, r engine.Report) { onWrite(ctx, eventOf(&r)) })
+}
+
 // Stats returns a snapshot. Under load its fields are from slightly different moments.
 func (h *handle) Stats() Stats {
 	n, flights := h.core.Counters(), h.core.Flights()
 	s := Stats{
-		Executions:   n.Executions.Load(),
-		Shared:       n.Shared.Load(),
-		Stale:        n.Stale.Load(),
-		Refused:      n.Refused.Load(),
-		Canceled:     n.Canceled.Load(),
-		Failed:       flights.Failed,
-		TimedOut:     flights.TimedOut,
-		Shareable:    n.Shareable.Load(),
-		Diverged:     n.Diverged.Load(),
-		Inconclusive: n.Inconclusive.Load(),
-		FleetResults: n.FleetResults.Load(),
-		FleetErrors:  n.FleetErrors.Load(),
-		BypassedBy:   n.BypassedBy(),
-		InFlight:     flights.Flights,
-		Waiters:      flights.Waiters,
-		OldestFlight: flights.Oldest,
-		CacheBytes:   h.core.CacheBytes(),
+		Executions:      n.Executions.Load(),
+		Shared:          n.Shared.Load(),
+		Stale:           n.Stale.Load(),
+		Refused:         n.Refused.Load(),
+		Canceled:        n.Canceled.Load(),
+		Failed:          flights.Failed,
+		TimedOut:        flights.TimedOut,
+		Shareable:       n.Shareable.Load(),
+		Diverged:        n.Diverged.Load(),
+		Inconclusive:    n.Inconclusive.Load(),
+		MissedEvictions: n.MissedEvictions.Load(),
+		FleetResults:    n.FleetResults.Load(),
+		FleetErrors:     n.FleetErrors.Load(),
+		BypassedBy:      n.BypassedBy(),
+		InFlight:        flights.Flights,
+		Waiters:         flights.Waiters,
+		OldestFlight:    flights.Oldest,
+		CacheBytes:      h.core.CacheBytes(),
 	}
 	s.Cached = n.Fresh.Load() + s.Stale
 	s.BufferedBytes, s.Pool = h.usage()

@@ -187,6 +187,14 @@ func (p *Pool) Subscribe(onQuery func(context.Context, sqlcollapse.Event)) (canc
 	return p.handle.Subscribe(onQuery)
 }
 
+// SubscribeWrites is [sqlcollapse.Connector.SubscribeWrites].
+func (p *Pool) SubscribeWrites(onWrite func(context.Context, sqlcollapse.Event)) (cancel func()) {
+	return p.handle.SubscribeWrites(onWrite)
+}
+
+// MissedEvictions is [sqlcollapse.Connector.MissedEvictions].
+func (p *Pool) MissedEvictions() []sqlcollapse.MissedEviction { return p.handle.MissedEvictions() }
+
 // Forget is [sqlcollapse.Connector.Forget].
 func (p *Pool) Forget(ctx context.Context, query string, args ...any) {
 	p.handle.Forget(ctx, query, args...)

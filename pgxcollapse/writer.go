@@ -130,7 +130,7 @@ func (w *writer) query(ctx context.Context, to sender, s *statement) (pgx.Rows, 
 }
 
 func (w *writer) copyFrom(ctx context.Context, to sender, table pgx.Identifier, columns []string, src pgx.CopyFromSource) (int64, error) {
-	defer w.begin(ctx, statement{text: w.pool.engine.Texts.Lookup("COPY")}).end(nil)
+	defer w.begin(ctx, statement{text: w.pool.engine.Texts.Lookup("COPY " + table.Sanitize() + " FROM STDIN")}).end(nil)
 	return to.CopyFrom(ctx, table, columns, src)
 }
 

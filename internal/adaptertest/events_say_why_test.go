@@ -81,9 +81,9 @@ func TestEventsOfAFlight(t *testing.T) {
 
 		const shown = slowRead + " WHERE a = ? AND b = $1"
 		events.want(t,
-			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeExecuted, Statement: shown, Duration: 3 * time.Second, Execution: 3 * time.Second, Waiters: 2},
-			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeShared, Statement: shown, Duration: 2 * time.Second, Execution: 3 * time.Second, Waiters: 2},
-			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeCanceled, Statement: shown, Duration: time.Second, Err: context.DeadlineExceeded},
+			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeExecuted, Statement: shown, Tables: "slow", Duration: 3 * time.Second, Execution: 3 * time.Second, Waiters: 2},
+			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeShared, Statement: shown, Tables: "slow", Duration: 2 * time.Second, Execution: 3 * time.Second, Waiters: 2},
+			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeCanceled, Statement: shown, Tables: "slow", Duration: time.Second, Err: context.DeadlineExceeded},
 		)
 	})
 }
@@ -119,8 +119,8 @@ func TestFailedFlightCountsOnceAndIsInEveryEvent(t *testing.T) {
 		r.gate.Open()
 		wait()
 		events.want(t,
-			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeExecuted, Statement: slowRead, Err: errDriver, Waiters: 2},
-			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeShared, Statement: slowRead, Err: errDriver, Waiters: 2},
+			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeExecuted, Statement: slowRead, Tables: "slow", Err: errDriver, Waiters: 2},
+			sqlcollapse.Event{Outcome: sqlcollapse.OutcomeShared, Statement: slowRead, Tables: "slow", Err: errDriver, Waiters: 2},
 		)
 		wantEqual(t, "failed flights", r.connector.Stats().Failed, 1)
 	})

@@ -189,7 +189,7 @@ func TestObservedTimeLeavesOutTheWaitForAConnection(t *testing.T) {
 		launch(2, func(int) error { return r.QueryRow(slowRead).Scan(new(string)) })()
 
 		first := sqlcollapse.Event{
-			Outcome: sqlcollapse.OutcomeBypassed, Reason: sqlcollapse.ReasonObserve, Statement: slowRead,
+			Outcome: sqlcollapse.OutcomeBypassed, Reason: sqlcollapse.ReasonObserve, Statement: slowRead, Tables: "slow",
 			Duration: time.Second, Execution: time.Second, Waiters: 1,
 		}
 		second := first

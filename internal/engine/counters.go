@@ -11,6 +11,7 @@ import (
 type Counters struct {
 	Executions, Shared, Fresh, ByStream, Stale, Refused, Canceled atomic.Int64
 	Shareable, Diverged, Inconclusive, FleetResults, FleetErrors  atomic.Int64
+	MissedEvictions                                               atomic.Int64
 
 	bypassed [len(reasons)]atomic.Int64
 }

@@ -90,6 +90,7 @@ type Engine[R any] struct {
 	seen            seen
 	keptApart       atomic.Pointer[keptApart]
 	subscribers     subscribers
+	writeListeners  subscribers
 	counters        Counters
 	calls           sync.Pool // of *call
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
 	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -37,6 +38,9 @@ type Report struct {
 	Duration     time.Duration
 	InTx         bool
 	Inconclusive bool
+	Write        bool
+	ContextTags  int
+	Missed       *check.Finding
 }
 
 // An Outcome and a Reason are documented with the public types of those names.
@@ -111,6 +115,8 @@ func (c *call[R]) newReport(err error) Report {
 		MaxAge:      c.fresh.until(StaleWhileRevalidate),
 		Duration:    c.clock.Elapsed() - c.began,
 		InTx:        c.Tx != nil,
+		Write:       mayWrite(c.Text),
+		ContextTags: contextTags(c.Mark.labels, c.Tx),
 	}
 	r.Detail = strings.Clone(r.Detail)
 	if err != nil {
@@ -123,10 +129,12 @@ func (c *call[R]) newReport(err error) Report {
 type Listener = func(context.Context, Report)
 
 // Subscribe has listen called for each marked query that begins before cancel is called.
-func (e *Engine[R]) Subscribe(listen Listener) (cancel func()) {
-	e.subscribers.change(func(all listeners) listeners { return append(all, &listen) })
+func (e *Engine[R]) Subscribe(listen Listener) (cancel func()) { return e.subscribers.add(listen) }
+
+func (s *subscribers) add(listen Listener) (cancel func()) {
+	s.change(func(all listeners) listeners { return append(all, &listen) })
 	return func() {
-		e.subscribers.change(func(all listeners) listeners {
+		s.change(func(all listeners) listeners {
 			return slices.DeleteFunc(all, func(l *Listener) bool { return l == &listen })
 		})
 	}

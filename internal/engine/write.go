@@ -18,6 +18,8 @@ type Write[R any] struct {
 	own           []cache.Name // the tags of its own statements
 	changesSchema bool
 	endsTx        bool // one of its statements is a COMMIT or a ROLLBACK, or commits as they do
+
+	watched *watchedWrite // nil unless somebody listens to writes
 }
 
 // Uncommitted is what has been written on one connection, and is not known to have been committed or rolled back.
@@ -38,7 +40,7 @@ const (
 // BeginWrite comes before anything of the call is sent. tx is nil outside a transaction. End or EndTx must follow.
 func (e *Engine[R]) BeginWrite(tx *Tx, pending *Uncommitted) Write[R] {
 	e.Writes.Begin()
-	return Write[R]{engine: e, tx: tx, pending: pending}
+	return Write[R]{engine: e, tx: tx, pending: pending, watched: e.watchWrite()}
 }
 
 // Add comes before each of the call's statements that writes.
@@ -47,6 +49,7 @@ func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 	tags := e.tagsOfWrite(ctx, w.tx, t, args)
 	w.pending.tags.Add(tags...)
 	w.own = append(w.own, tags...)
+	w.watched.add(ctx, w.tx, t)
 	if t.ChangesSchema {
 		w.changesSchema = true
 		e.noteSchemaChange(t, w.pending)
@@ -78,6 +81,7 @@ func (w *Write[R]) RowsOpen() {
 func (w *Write[R]) End(ctx context.Context, failed bool, lostErr error, status TxStatus) {
 	e := w.engine
 	e.Writes.End()
+	defer w.watched.end(ctx) // a listener may read, so the tags are forgotten first
 	if w.tx != nil && w.endsTx {
 		w.tx.endedByStatement = true
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
 	"github.com/sqlcollapse/sqlcollapse/internal/match"
@@ -34,6 +35,8 @@ type Engine interface {
 	Mode() engine.Mode
 	SetMode(engine.Mode)
 	Subscribe(engine.Listener) (cancel func())
+	SubscribeWrites(engine.Listener) (cancel func())
+	MissedEvictions() []check.Finding
 	Counters() *engine.Counters
 	Flights() flight.Stats
 	CacheBytes() int64
@@ -50,6 +53,8 @@ type Handle[Mode, Event, Stats any] interface {
 	Mode() Mode
 	SetMode(Mode)
 	Subscribe(func(context.Context, Event)) (cancel func())
+	SubscribeWrites(func(context.Context, Event)) (cancel func())
+	MissedEvictions() []check.Finding
 	Stats() Stats
 	Inspect() engine.Inspection
 	Forget(ctx context.Context, query string, args ...any)

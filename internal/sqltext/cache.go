@@ -35,12 +35,13 @@ type Text struct {
 	owned    bool // SQL is not the caller's string
 	evicted  atomic.Bool
 
-	sumOnce, looseOnce, redactOnce, fingerprintOnce sync.Once
+	sumOnce, looseOnce, redactOnce, fingerprintOnce, outlineOnce sync.Once
 
 	sum         [sha256.Size]byte
 	loose       uint64
 	redacted    string
 	fingerprint uint64
+	outline     *Outline
 }
 
 // Sum returns the hash of t's normal form.

@@ -1,0 +1,26 @@
+package sqlcollapse
+
+import "github.com/sqlcollapse/sqlcollapse/internal/check"
+
+// A MissedEviction says that the rows of a cached read have changed, though nothing evicted them. Callers may have been
+// given the old rows. Like an [Event], it holds no argument, literal or row's value. Its fields are:
+//
+//	Read   Statement
+//	Writes []SuspectWrite // the likeliest first; empty if this handle has made none that could be why
+//	Cause  string         // what probably went wrong
+//	Fix    string         // what to do about it
+//	Count  int64          // how often this read has missed an eviction
+//
+// It may gain fields.
+type MissedEviction = check.Finding
+
+// A Statement describes a read or a write in a [MissedEviction]. Its fields are Statement, Name, Tables, Tags and
+// ContextTags, as in an [Event].
+type Statement = check.Statement
+
+// A SuspectWrite is a write that may have changed a read's rows. Its fields are Write, a [Statement], and Why, a clause
+// such as "it has no tag".
+type SuspectWrite = check.Suspect
+
+// MissedEvictions returns the latest [MissedEviction] of each read that has had one, the most frequent first.
+func (h *handle) MissedEvictions() []MissedEviction { return h.core.MissedEvictions() }

@@ -1,0 +1,36 @@
+package check
+
+// A Finding is the public MissedEviction, which has the documentation.
+type Finding struct {
+	Read   Statement
+	Writes []Suspect // the likeliest first
+	Cause  string    // a sentence that says what probably went wrong
+	Fix    string    // and one that says what to do
+	Count  int64     // how often this read has missed an eviction
+}
+
+// A Statement describes a read or a write, as the fields of the same names in an Event do.
+type Statement struct {
+	Statement   string
+	Name        string
+	Tables      string
+	Tags        string
+	ContextTags int
+}
+
+// A Suspect is a write that may have changed a read's rows.
+type Suspect struct {
+	Write Statement
+	Why   Why
+}
+
+// A Why says why a write is suspected. It reads as a clause about the write.
+type Why string
+
+// The reasons to suspect a write, from the strongest to the weakest.
+const (
+	NoTag       Why = "it has no tag"
+	OtherTags   Why = "its tags are spelt otherwise"
+	OtherValues Why = "its tags had other values"
+	OtherTables Why = "it may reach the read's tables by a cascade, a trigger or a function"
+)
