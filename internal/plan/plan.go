@@ -5,6 +5,9 @@ package plan
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 )
@@ -46,7 +49,7 @@ type Scan struct {
 	Columns    []string
 	AllColumns bool
 
-	Conditions []Condition
+	Conditions []Condition // those that are likely to leave the fewest rows come first
 
 	// Remedy is SQL after which fewer writes to the table would count. It is empty if there is none that is safe.
 	Remedy string
@@ -58,6 +61,8 @@ type Condition struct {
 
 	// InOldRow says that the stream sends the column's old value.
 	InOldRow bool
+
+	operands []operand // the column equals one of their values
 }
 
 // A Call is what one execution gives a Condition its values from.
@@ -66,13 +71,89 @@ type Call struct {
 	Setting func(name string) (value string, ok bool) // of the setup; ok is false if that is not known
 }
 
-// Values returns the texts, as the stream prints them, that the column can have in a row which meets the condition. It
-// reports false if it cannot tell, and every value then counts.
-func (c *Condition) Values(call Call) (texts []string, ok bool) { return nil, false }
-
 // Explain makes a Plan. ask must send in a read-only transaction that has had the caller's setup, and that is rolled
 // back afterwards. Explain leaves nothing else behind on the connection, unless it returns an error. A statement that
 // the server refuses to explain gives no error, but a Plan that is NotCached. After an error it is worth trying again.
 func Explain(ctx context.Context, ask Ask, req Request) (*Plan, error) {
-	return &Plan{NotCached: "its plan is not understood"}, nil
+	f, err := askFacts(ctx, ask, req)
+	if err != nil {
+		return nil, err
+	}
+	lookUp := func(names []string) ([]function, error) { return askFunctions(ctx, ask, names) }
+	return makePlan(req, f, lookUp)
+}
+
+func makePlan(req Request, f *facts, lookUp lookUp) (*Plan, error) {
+	p := &Plan{Args: len(f.Explained.Params), Objects: f.objects()}
+	scans, err := findScans(req, f, lookUp)
+	var r *refusal
+	if errors.As(err, &r) {
+		p.NotCached = r.why
+		p.Remedy = r.remedy
+		return p, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Scans = scans
+	p.DependsOn = describe(scans)
+	return p, nil
+}
+
+func findScans(req Request, f *facts, lookUp lookUp) ([]Scan, error) {
+	if err := checkExplained(f); err != nil {
+		return nil, err
+	}
+	t, err := readTree(f)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTables(t, f, req.Publication); err != nil {
+		return nil, err
+	}
+	texts, err := readTexts(req.SQL, t, f, lookUp)
+	if err != nil {
+		return nil, err
+	}
+	used := usedColumns(t)
+	conditions := newConditionReader(f, t, texts, req.Settings)
+	scans := make([]Scan, len(t.scans))
+	for i, n := range t.scans {
+		s := Scan{Table: n.table.ID, Name: n.table.Quoted, AllColumns: true}
+		if !texts.mayRename(n) {
+			s.Conditions = conditions.of(n)
+			s.Columns, s.AllColumns = used.of(n)
+		}
+		s.Remedy = identityAdvice(s, n.table, f.Version)
+		scans[i] = s
+	}
+	return scans, nil
+}
+
+// A refusal is the error that ends the making of a Plan which is NotCached.
+type refusal struct{ why, remedy string }
+
+func (r *refusal) Error() string { return r.why }
+
+func refuse(format string, args ...any) error { return &refusal{why: fmt.Sprintf(format, args...)} }
+
+var errNotUnderstood = refuse("its plan is not understood")
+
+// passingFailures are the classes of SQLSTATE that say nothing of the statement: a bad value in one caller's setup, a
+// deadlock, a lack of memory, a lock, a timeout and a fault of the system.
+var passingFailures = []string{"22", "40", "53", "55", "57", "58"}
+
+func checkExplained(f *facts) error {
+	failure := f.Explained.Failure
+	switch {
+	case f.Encoding != "UTF8":
+		return refuse("its connection's client_encoding is %s; add client_encoding=UTF8 to the DSN", f.Encoding)
+	case !f.StandardStrings:
+		return refuse("its connection has standard_conforming_strings off")
+	case failure == "":
+		return nil
+	case slices.Contains(passingFailures, failure[:min(2, len(failure))]):
+		return fmt.Errorf("the server could not explain the statement just now (SQLSTATE %s)", failure)
+	}
+	return refuse("the server refuses to explain it (SQLSTATE %s)", failure)
 }

@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// texts are the statement and the views, policies and functions behind it. They show what a plan does not: a call whose
+// result has become a constant, an expression that is not printed, and a column that has been given another name.
+type texts struct {
+	names        map[string]bool
+	symbols      strings.Builder // the operators, with a space between two that are apart
+	types        map[string]bool // the names that may be those of a cast's or a function's types
+	beforeParens map[string]bool // the names that a parenthesis follows, as stem returns them
+
+	// hasParsedBody says that a function which reads tables is kept as a tree, with the names that columns had then.
+	hasParsedBody bool
+
+	hasLossyFunction bool
+}
+
+func (ts *texts) add(e expr) {
+	for i, t := range e {
+		if !t.IsName() {
+			continue
+		}
+		ts.names[t.Text] = true
+		if e.is(i+1, "(") {
+			ts.beforeParens[stem(t.Text)] = true
+		}
+		before := i - 1
+		if e.is(before, ".") {
+			before -= 2
+		}
+		if e.is(before, ":") || e.is(before, "as") || e.is(i+1, "(") {
+			ts.types[t.Text] = true
+		}
+	}
+	ts.addSymbols(e)
+}
+
+func (ts *texts) addSymbols(e expr) {
+	for i, t := range e {
+		if e.is(i, t.Text) && !t.IsName() {
+			ts.symbols.WriteString(t.Text)
+		} else {
+			ts.symbols.WriteByte(' ')
+		}
+	}
+}
+
+// mayCall reports whether an operator or a cast may be used. Many kinds of syntax use = without showing it.
+func (ts *texts) mayCall(i implied) bool {
+	if i.Operator != "" {
+		return i.Operator == "=" || strings.Contains(ts.symbols.String(), i.Operator)
+	}
+	return len(i.Types) == 0 || ts.namesAny(i.Types)
+}
+
+func (ts *texts) namesAny(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return ts.names[name] })
+}
+
+// mayCompareLoosely reports whether any text may be compared under a collation that takes different ones for equal. The plan
+// does not say which collation an operator uses, and a join can carry one from column to column.
+func (ts *texts) mayCompareLoosely(f *facts) bool { return f.LooseColumn || ts.namesAny(f.LooseNames) }
+
+// lossyTypes can take a text or an integer without being told to, and give back another. They are here under each name
+// that a statement or the catalog has for them.
+var lossyTypes = []string{"bpchar", "char", "character", "double", "double precision", "float", "float4", "float8", "name", "real"}
+
+// mayHideLoss reports whether a cast in the plan may hide one that changes a value. The server prints (x)::text also
+// where x is first cut to the length of a domain, or made the argument of a function that is then inlined.
+func (ts *texts) mayHideLoss(f *facts) bool {
+	return ts.hasLossyFunction || slices.ContainsFunc(f.CuttingDomains, func(name string) bool { return ts.types[name] })
+}
+
+// mayUnifyLossily is mayHideLoss for a column that has to take the type of another, in a set operation or a join.
+func (ts *texts) mayUnifyLossily(f *facts) bool {
+	if !ts.namesAny([]string{"except", "intersect", "natural", "union", "using"}) {
+		return false
+	}
+	for _, r := range f.Relations {
+		if slices.ContainsFunc(r.Columns, func(c *column) bool { return slices.Contains(lossyTypes, c.Type) }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(lossyTypes, func(name string) bool { return name != "name" && ts.types[name] })
+}
+
+// addSignature takes in the types of a function that may be inlined.
+func (ts *texts) addSignature(types []string) {
+	for _, name := range types {
+		ts.types[name] = true
+		ts.hasLossyFunction = ts.hasLossyFunction || slices.Contains(lossyTypes, name)
+	}
+}
+
+// mayRename reports whether the plan may call the scan's columns by other names than theirs, as after FROM t f(a, b).
+func (ts *texts) mayRename(scan *node) bool {
+	isChild := len(scan.table.Ancestors) > 0
+	return ts.beforeParens[stem(scan.alias)] || scan.table.Stale || isChild && ts.hasParsedBody
+}
+
+var numberSuffixes = regexp.MustCompile(`(_[0-9]+)+$`)
+
+// stem returns what is left of an alias whatever the server does to make it unique: it adds a number, and may cut a long
+// alias to make room for that.
+func stem(alias string) string {
+	const kept = 48
+	alias = numberSuffixes.ReplaceAllString(alias, "")
+	return alias[:min(len(alias), kept)]
+}
