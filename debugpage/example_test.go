@@ -18,12 +18,12 @@ func ExampleHandler() {
 
 	db, err := sqlcollapse.Open("pgx", dsn, sqlcollapse.Config{ // was sql.Open("pgx", dsn)
 		Mode: sqlcollapse.ModeObserve,
-		Pool: sqlcollapse.Pool{MaxOpen: 10, MaxLifetime: time.Hour}, // were settings of db
+		Pool: sqlcollapse.Pool{MaxOpen: 10, MaxIdle: 2, MaxLifetime: time.Hour}, // your old settings of db
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	db.SetMaxIdleConns(1000) // these now cost only memory
+	db.SetMaxIdleConns(1000) // db's own connections are now virtual, and cost only memory
 
 	connector, _ := sqlcollapse.ConnectorOf(db)
 	admin.Handle("/debug/sqlcollapse", debugpage.Handler(connector))

@@ -34,7 +34,7 @@ func anyError(o outcome) string {
 // contextError is for an interrupted statement. lib/pq reports the server's answer to its request to cancel, and a
 // caller that waits for a shared query reports its context's error.
 //
-// docs/limits.md: when "a caller's context ends, even the first caller's", "that caller returns".
+// docs/limits.md: "A caller's context ends, even the first caller's." "That caller returns".
 func contextError(o outcome, cause error) outcome {
 	const queryCanceled = "57014"
 	if o.err != nil && (errorName(o.err) == queryCanceled || errorName(o.err) == context.Canceled.Error()) {
@@ -45,7 +45,7 @@ func contextError(o outcome, cause error) outcome {
 
 // mayGetAnothersRows reports whether a caller whom the hook refuses may be answered all the same.
 //
-// docs/tenancy.md: a global statement "is shared across scopes, context values and setups."
+// docs/tenancy.md: a global statement is "shared across scopes, context values and setups."
 func mayGetAnothersRows(c call) bool { return c.global && c.tenant == suspended }
 
 // takesSnapshotLater reports whether a setup would take the transaction's snapshot on the bare pool, but not yet on

@@ -53,6 +53,30 @@ func TestSqlxInAndNamedStatements(t *testing.T) {
 	}, 2)
 }
 
+func TestSqlxNamedWriteEvictsItsTag(t *testing.T) {
+	const read = "SELECT /* sqlcollapse max-age=1h tag=author:$1 */ name FROM authors WHERE id = $1"
+	const rename = "UPDATE /* sqlcollapse tag=author::$2 */ authors SET name = :name WHERE id = :id"
+	f := newFixture(t, "pgx", sqlcollapse.Config{})
+	dbx := withSqlx(f.db)
+	wantName := func(id int64, want string) {
+		t.Helper()
+		var name string
+		rig.Must(t, dbx.GetContext(t.Context(), &name, read, id))
+		if name != want {
+			t.Errorf("author %d is %q, want %q", id, name, want)
+		}
+	}
+	wantName(1, "Ada")
+	wantName(2, "Grace")
+	_, err := dbx.NamedExecContext(t.Context(), rename, Author{ID: 1, Name: "Edsger"})
+	rig.Must(t, err)
+	wantName(1, "Edsger")
+	wantName(2, "Grace")
+	if cached := f.connector.Stats().Cached; cached != 1 {
+		t.Errorf("%d cached results, want only the other author's", cached)
+	}
+}
+
 var registeredName = sync.OnceValue(func() string {
 	sqlcollapse.Register("collapsed", stdlib.GetDefaultDriver(), sqlcollapse.Config{})
 	return "collapsed"

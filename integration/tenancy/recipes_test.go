@@ -37,6 +37,17 @@ func scopedByConfig() sqlcollapse.Config {
 	return cfg
 }
 
+type requestIDKey struct{}
+
+func TestIgnoringRequestIDsKeepsTheTenant(t *testing.T) {
+	cfg := sqlcollapse.Config{
+		IgnoreValue: func(key any) bool { return key == requestIDKey{} },
+	}
+	if !cfg.IgnoreValue(requestIDKey{}) || cfg.IgnoreValue(tenantKey{}) {
+		t.Error("the recipe must ignore the request's id, and only that")
+	}
+}
+
 func scopedByContext(ctx context.Context, tenant, role string) context.Context {
 	ctx = sqlcollapse.WithScope(ctx, tenant, role)
 	return ctx

@@ -13,6 +13,7 @@ import (
 
 func TestManualIsCompiled(t *testing.T) {
 	doccheck.Quoted(t, "../../docs/consistency.md", "manual_test.go")
+	doccheck.Quoted(t, "../../docs/tags.md", "manual_test.go")
 	doccheck.Quoted(t, "../../docs/limits.md", "manual_test.go")
 }
 
@@ -24,6 +25,15 @@ const (
 const writePrices = `
 	UPDATE /* sqlcollapse tag=price:$1 */ prices SET cents = 0 WHERE id = ANY($1)
 `
+
+const deleteProduct = `
+	DELETE /* sqlcollapse tag=product:$1 tag=price:$1 */ FROM products WHERE id = $1
+`
+
+const (
+	readAnyPrice = "SELECT /* sqlcollapse max-age=1m tag=price:$1 tag=prices */ cents FROM prices WHERE id = $1"
+	raiseAll     = "UPDATE /* sqlcollapse tag=prices */ prices SET cents = cents + 10"
+)
 
 func forTenant(ctx context.Context, tenant string) context.Context {
 	ctx = sqlcollapse.WithTags(ctx, "tenant:"+tenant)
@@ -43,9 +53,43 @@ func TestManualsTags(t *testing.T) {
 	})
 }
 
+func TestManualsCascadeAndBulkWrite(t *testing.T) {
+	run(t, pooled(4), func(r *rig) {
+		r.ask(bg, readAnyPrice, 7).gets(1)
+		r.exec(bg, deleteProduct, 8)
+		r.ask(bg, readAnyPrice, 7).gets(1)
+		r.exec(bg, deleteProduct, 7)
+		r.ask(bg, readAnyPrice, 7).gets(2)
+		r.exec(bg, raiseAll)
+		r.ask(bg, readAnyPrice, 7).gets(3)
+	})
+}
+
+func strictByContext(ctx context.Context, db *sql.DB, id int) *sql.Row {
+	row := db.QueryRowContext(sqlcollapse.Allow(ctx, sqlcollapse.Strict()), "SELECT role FROM members WHERE id = $1", id)
+	return row
+}
+
+func strictByComment(ctx context.Context, db *sql.DB, id int) *sql.Row {
+	row := db.QueryRowContext(ctx, "SELECT /* sqlcollapse strict */ role FROM members WHERE id = $1", id)
+	return row
+}
+
+func TestManualsStrictReadsIgnoreTheCache(t *testing.T) {
+	db := must(sqlcollapse.Open("manual", "", sqlcollapse.Config{Defaults: []sqlcollapse.Option{sqlcollapse.MaxAge(time.Hour)}}))
+	defer db.Close()
+	for _, read := range []func(context.Context, *sql.DB, int) *sql.Row{strictByContext, strictByComment} {
+		for range 2 {
+			_ = read(bg, db, 7).Scan() // only the count matters
+		}
+	}
+	c, _ := sqlcollapse.ConnectorOf(db)
+	equal(t, "executions", c.Stats().Executions, 4)
+}
+
 func openWithLimits(driverName, dsn string) (*sql.DB, error) {
 	db, err := sqlcollapse.Open(driverName, dsn, sqlcollapse.Config{
-		Pool:    sqlcollapse.Pool{MaxOpen: 20, MaxLifetime: time.Hour},
+		Pool:    sqlcollapse.Pool{MaxOpen: 20, MaxIdle: 5, MaxLifetime: time.Hour},
 		Timeout: 10 * time.Second,
 	})
 	if err != nil {
