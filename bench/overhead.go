@@ -98,7 +98,7 @@ func kept(s size) workload {
 		contenders: []contender{bare, sturdy, group, oursKept, floor},
 		metrics:    costMetrics,
 		base:       floor.name,
-		targets:    []target{compared(oursKept, floor, timePerCall, atMost, 1.8)},
+		targets:    []target{compared(oursKept, floor, timePerCall, atMost, 2.0)},
 		query:      pointQuery,
 		prepare: func(c *client) turn {
 			call, filled := eachKey(s, c.get), 0

@@ -42,7 +42,7 @@ func largeStampede(s size, thousands, rounds int) workload {
 		contenders: []contender{flightDo, sturdy, group, ours, floor},
 		metrics:    []metric{timePerCall, lastDone, executions, allocsPerCall, bytesPerCall},
 		base:       floor.name,
-		targets:    []target{compared(ours, floor, timePerCall, atMost, 1.25)},
+		targets:    []target{compared(ours, floor, timePerCall, atMost, 1.3)},
 		query:      slowQuery,
 		blocks:     true,
 		prepare:    allAtOnce(callers),

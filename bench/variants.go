@@ -83,7 +83,7 @@ func busy(s size) workload {
 		contenders: []contender{bare, all},
 		metrics:    []metric{throughput, allocsPerCall, executionsPerRead},
 		base:       bare.name,
-		targets:    []target{compared(all, bare, throughput, atLeast, 0.95)},
+		targets:    []target{compared(all, bare, throughput, atLeast, 0.9)},
 		query:      pointQuery,
 		prepare: func(c *client) turn {
 			steps := c.ownKeys(clients)

@@ -41,7 +41,8 @@ func (s *Statement) Dependencies(call plan.Call) *Dependencies {
 	s.cached.Add(1)
 	d := &Dependencies{period: s.period, statement: s, links: make([]link, 0, 2*len(planned.scans))}
 	for _, scan := range planned.scans {
-		d.links = scan.appendLinks(d.links, &s.period.index, call)
+		known, values := scan.knownValues(call)
+		d.links = scan.appendLinks(d.links, &s.period.index, known, values)
 	}
 	return d
 }

@@ -37,9 +37,8 @@ func newScan(of *plan.Scan) *scan {
 	return s
 }
 
-// appendLinks appends the rows of the table that one call depends on.
-func (s *scan) appendLinks(links []link, ix *index, call plan.Call) []link {
-	known, values := s.knownValues(call)
+// appendLinks appends the rows of the table that one call depends on, given what knownValues has returned for it.
+func (s *scan) appendLinks(links []link, ix *index, known int, values [][]string) []link {
 	u := s.use(ix, known)
 	links = append(links, link{scan: s, record: &u.anyRow})
 	names := []name{u.anyRow.name}
