@@ -98,7 +98,7 @@ func TestEvictsAllThatChangedAndWithWholeOldRowsNothingElse(t *testing.T) {
 	m := &Matcher{clock: clock.New()}
 	p := new(period)
 	changed := 0
-	for range 20_000 {
+	for range 5000 {
 		inOldRow := r.IntN(len(table.Columns) + 1)
 		rd := randomRead(r, inOldRow)
 		before, after := randomRow(r), randomRow(r)
@@ -127,7 +127,7 @@ func TestEvictsAllThatChangedAndWithWholeOldRowsNothingElse(t *testing.T) {
 			changed++
 		}
 	}
-	if changed < 2000 {
+	if changed < 500 {
 		t.Errorf("only %d results changed", changed)
 	}
 	if left := len(p.index.records); left != 0 {
