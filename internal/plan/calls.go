@@ -113,7 +113,8 @@ func (c *callChecker) readPlan(t *tree) {
 		for _, e := range n.exprs() {
 			c.addSymbols(e)
 			for i, token := range e {
-				if token.IsName() && e.is(i+1, "(") {
+				isSyntax := e.is(i, "and") || e.is(i, "or") || e.is(i, "any") // which need no question
+				if token.IsName() && e.is(i+1, "(") && !isSyntax {
 					c.inPlan[token.Text] = true
 				}
 			}

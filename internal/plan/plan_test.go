@@ -1,10 +1,13 @@
-package plan
+package plan_test
 
 import (
 	_ "embed"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 )
 
 //go:embed testdata/plans.txt
@@ -25,7 +28,7 @@ func planCases() (cases []planCase) {
 	return cases
 }
 
-func (c planCase) accepts(p *Plan) bool {
+func (c planCase) accepts(p *plan.Plan) bool {
 	sorted := func(s string) []string { return slices.Sorted(strings.SplitSeq(s, "; ")) }
 	wants, isRefusal := strings.CutPrefix(c.want, "!")
 	for want := range strings.SplitSeq(wants, "|") {
@@ -44,5 +47,98 @@ func TestPlans(t *testing.T) {
 		if p := r.explain(t, c.sql); !c.accepts(p) {
 			t.Errorf("%s\n got %s%s\nwant %s", c.sql, p.NotCached, p.DependsOn, c.want)
 		}
+	}
+}
+
+const smallSchema = `
+	CREATE TABLE users (id int PRIMARY KEY, name text);
+	CREATE TABLE feeds (id int PRIMARY KEY, owner int);
+	CREATE VIEW owned AS SELECT f.id FROM feeds f LEFT JOIN users u ON u.id = f.owner;
+	CREATE TABLE parts (id int) PARTITION BY LIST (id);
+	CREATE TABLE middle PARTITION OF parts DEFAULT PARTITION BY LIST (id);
+	CREATE TABLE leaf PARTITION OF middle DEFAULT;
+	CREATE TABLE no_parts (id int) PARTITION BY LIST (id);
+	CREATE UNLOGGED TABLE scratch (id int);
+	CREATE SCHEMA first;
+	CREATE PUBLICATION sqlcollapse FOR ALL TABLES`
+
+func TestObjectsHaveWhatThePlanLeavesOut(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, smallSchema)
+	r.setup = "SET LOCAL search_path = first, public"
+	namesOf := func(ids []uint32, kind string) string {
+		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ",")
+		return r.value(t, fmt.Sprintf("SELECT string_agg(o::text, ' ' ORDER BY o::text) FROM unnest('{%s}'::%s[]) o", list, kind))
+	}
+	for table, want := range map[string]string{
+		"owned": "feeds owned users", "no_parts": "no_parts", "leaf": "leaf middle parts", "users WHERE false": "users", "scratch": "scratch",
+	} {
+		objects := r.explain(t, "SELECT * FROM "+table).Objects
+		if got := namesOf(objects.Relations, "regclass"); got != want {
+			t.Errorf("%s: got %s, want %s", table, got, want)
+		}
+		if got := namesOf(objects.Schemas, "regnamespace"); got != "first public" {
+			t.Errorf("%s: got the schemas %s", table, got)
+		}
+	}
+}
+
+func TestExplainOnAConnection(t *testing.T) {
+	t.Parallel()
+	owner := newRig(t, smallSchema)
+	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		r := connect(t, owner.dsn+"&default_query_exec_mode="+mode)
+		r.setup = "SET LOCAL quote_all_identifiers = on; SET LOCAL enable_seqscan = off"
+		p := r.explain(t, "SELECT $sqlcollapse$'$2$sqlcollapse$ FROM users\r\nWHERE id = $1 -- é")
+		if p.DependsOn != "users where id is $1 (only id)" || p.Args != 1 || r.asked != 2 {
+			t.Errorf("%s: got %+v with %d statements", mode, p, r.asked)
+		}
+
+		r.setup = "SET LOCAL ROLE pg_read_all_settings"
+		if p := r.explain(t, "SELECT 'hush' FROM users"); !strings.Contains(p.NotCached, "42501") {
+			t.Errorf("%s: without the right: got %+v", mode, p)
+		}
+		if n := r.value(t, "SELECT count(*) FROM pg_prepared_statements WHERE from_sql"); n != "0" {
+			t.Errorf("%s: %s prepared statements are left", mode, n)
+		}
+	}
+
+	for setup, want := range map[string]string{
+		"SET LOCAL client_encoding = LATIN1":          "client_encoding is LATIN1",
+		"SET LOCAL standard_conforming_strings = off": "standard_conforming_strings",
+	} {
+		owner.setup = setup
+		if p := owner.explain(t, "SELECT * FROM users"); !strings.Contains(p.NotCached, want) {
+			t.Errorf("%s: got %+v", setup, p)
+		}
+	}
+
+	owner.setup = ""
+	owner.exec(t, "CREATE TEMPORARY TABLE users (id int)")
+	if p := owner.explain(t, "SELECT * FROM users"); !strings.Contains(p.NotCached, "the temporary table users") {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func TestPassingFailuresAreErrors(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, smallSchema)
+	r.setup = "SET LOCAL app.tenant = 'hush'"
+	if p, err := r.try(t, "SELECT * FROM users WHERE id = current_setting('app.tenant')::int"); err == nil || strings.Contains(err.Error(), "hush") {
+		t.Errorf("with one caller's bad setting: got %+v, %v", p, err)
+	}
+
+	migration := connect(t, r.dsn)
+	migration.exec(t, "CREATE TABLE busy (id int)")
+	tx, err := migration.Begin()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.Exec("LOCK busy"); err != nil {
+		t.Fatal(err)
+	}
+	if p, err := r.try(t, "SELECT * FROM busy"); err == nil {
+		t.Errorf("during a migration: got %+v", p)
 	}
 }

@@ -1,4 +1,4 @@
-package plan
+package plan_test
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
@@ -62,12 +63,12 @@ func (r *rig) value(t testing.TB, sql string) (value string) {
 	return value
 }
 
-func request(sql string) Request {
-	return Request{SQL: sql, Publication: "sqlcollapse", Settings: []string{"app.tenant", "app.tenants", "app.login", "timezone"}}
+func request(sql string) plan.Request {
+	return plan.Request{SQL: sql, Publication: "sqlcollapse", Settings: []string{"app.tenant", "app.tenants", "app.login", "timezone"}}
 }
 
 // inTx gives use the Ask of a transaction such as Explain needs.
-func (r *rig) inTx(t testing.TB, use func(Ask)) {
+func (r *rig) inTx(t testing.TB, use func(plan.Ask)) {
 	t.Helper()
 	tx, err := r.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: true})
 	if err != nil {
@@ -88,13 +89,13 @@ func (r *rig) inTx(t testing.TB, use func(Ask)) {
 	})
 }
 
-func (r *rig) try(t testing.TB, sql string) (p *Plan, err error) {
+func (r *rig) try(t testing.TB, sql string) (p *plan.Plan, err error) {
 	t.Helper()
-	r.inTx(t, func(ask Ask) { p, err = Explain(context.Background(), ask, request(sql)) })
+	r.inTx(t, func(ask plan.Ask) { p, err = plan.Explain(context.Background(), ask, request(sql)) })
 	return p, err
 }
 
-func (r *rig) explain(t testing.TB, sql string) *Plan {
+func (r *rig) explain(t testing.TB, sql string) *plan.Plan {
 	t.Helper()
 	p, err := r.try(t, sql)
 	if err != nil {
