@@ -76,9 +76,9 @@ func (ts *texts) mayHideLoss(f *facts) bool {
 	return ts.hasLossyFunction || slices.ContainsFunc(f.CuttingDomains, func(name string) bool { return ts.types[name] })
 }
 
-// mayUnifyLossily is mayHideLoss for a column that has to take the type of another, in a set operation or a join.
+// mayUnifyLossily is mayHideLoss for a column that has to take the type of another, in a join by name.
 func (ts *texts) mayUnifyLossily(f *facts) bool {
-	if !ts.namesAny([]string{"except", "intersect", "natural", "union", "using"}) {
+	if !ts.names["natural"] && !ts.names["using"] {
 		return false
 	}
 	for _, r := range f.Relations {
