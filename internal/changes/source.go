@@ -14,9 +14,9 @@ type Source interface {
 	// false as soon as that cannot be done quickly, or when ctx ends. All who wait share the round trips.
 	CatchUp(ctx context.Context, t time.Time) bool
 
-	// Watch makes p end when the definition of one of these changes, or the rights to it. already says that this was so
-	// for all of them before the call. If not, a plan that was made before may be out of date.
-	Watch(ctx context.Context, p *Period, objects Objects) (already bool, err error)
+	// Watch makes p end when the definition of one of these changes, or the rights to it. A plan that was made before
+	// they were watched may be out of date.
+	Watch(ctx context.Context, p *Period, objects Objects) error
 
 	Status() Status
 }
@@ -51,6 +51,24 @@ const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', 
 type Objects struct {
 	Relations []uint32 // tables, partitions, their parents, and views
 	Schemas   []uint32 // of the search path, where a new relation could take the place of one with the same name
+}
+
+// An Object is the definition of a relation. With a schema, it is whatever has that relation's name in the schema.
+type Object struct{ Relation, Schema uint32 }
+
+// NotIn lists the objects that are not keys of watched.
+func NotIn[V any](watched map[Object]V, objects Objects) []Object {
+	var missing []Object
+	schemas := append([]uint32{0}, objects.Schemas...)
+	for _, relation := range objects.Relations {
+		for _, schema := range schemas {
+			o := Object{relation, schema}
+			if _, ok := watched[o]; !ok {
+				missing = append(missing, o)
+			}
+		}
+	}
+	return missing
 }
 
 // Status describes a Source. The public Stats has the documentation.

@@ -3,7 +3,6 @@ package match
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -133,40 +132,26 @@ func (m *Matcher) watchedPlan(job explainJob) (*plan.Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		if period.watched.has(p.Objects) {
+		unwatched := changes.NotIn(period.watched, p.Objects)
+		if len(unwatched) == 0 {
 			return p, nil
 		}
-		if _, err := m.source.Watch(ctx, period.Period, p.Objects); err != nil {
+		if err := m.source.Watch(ctx, period.Period, p.Objects); err != nil {
 			return nil, err
 		}
-		period.watched.add(p.Objects)
+		period.watched.add(unwatched)
 	}
 	return nil, errUnsteady
 }
 
 // watched is the objects that the stream has been asked to watch. Only the goroutine that explains uses it.
-type watched struct{ relations, schemas idSet }
+type watched map[changes.Object]bool
 
-func (w *watched) has(o changes.Objects) bool {
-	return w.relations.hasAll(o.Relations) && w.schemas.hasAll(o.Schemas)
-}
-
-func (w *watched) add(o changes.Objects) {
-	w.relations.add(o.Relations)
-	w.schemas.add(o.Schemas)
-}
-
-type idSet map[uint32]bool
-
-func (s idSet) hasAll(ids []uint32) bool {
-	return !slices.ContainsFunc(ids, func(id uint32) bool { return !s[id] })
-}
-
-func (s *idSet) add(ids []uint32) {
-	if *s == nil {
-		*s = make(idSet)
+func (w *watched) add(objects []changes.Object) {
+	if *w == nil {
+		*w = watched{}
 	}
-	for _, id := range ids {
-		(*s)[id] = true
+	for _, o := range objects {
+		(*w)[o] = true
 	}
 }

@@ -1,0 +1,199 @@
+package walcollapse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
+)
+
+const (
+	// idleCheck is how often the catalog is read while no transaction ends. Settings and statistics change without one,
+	// and the server wants a sign of life.
+	idleCheck = 3 * time.Second
+
+	// maxWatched bounds the work of a check. A relation is one object, and one more for each schema of a search path.
+	maxWatched = 6000
+
+	// renewAfter is the age at which a Period that can watch no more makes way for one with what is in use by then.
+	renewAfter = 10 * time.Minute
+)
+
+var (
+	// A transaction that is open when a table is published may have changed it unseen, so the session has to start again.
+	errPublicationChanged = errors.New("the publication has changed")
+
+	errTooManyWatched = fmt.Errorf("walcollapse: the stream watches no more than %d names of tables", maxWatched)
+)
+
+// A watcher begins a new Period whenever the catalog has changed in a way that matters to a plan.
+type watcher struct {
+	source       *source
+	conn         *conn
+	ledger       *ledger
+	serverID     string
+	firstChecked chan struct{}
+
+	turn    chan struct{} // whoever has put a value in may use conn and the fields below
+	period  *changes.Period
+	began   time.Time
+	common  commonState
+	objects map[changes.Object]objectState
+}
+
+func newWatcher(n *session) *watcher {
+	return &watcher{
+		source:       n.source,
+		conn:         n.catalog,
+		ledger:       n.ledger,
+		serverID:     n.serverID,
+		firstChecked: make(chan struct{}),
+		turn:         make(chan struct{}, 1),
+	}
+}
+
+func (w *watcher) takeTurn(ctx context.Context) error {
+	select {
+	case w.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *watcher) endTurn() { <-w.turn }
+
+// start reads the state that the first check compares with.
+func (w *watcher) start(ctx context.Context) (err error) {
+	w.common, err = readCommon(ctx, w.conn, w.source.cfg.Publication)
+	return err
+}
+
+// close waits until no call uses the connection, and keeps later ones from it.
+func (w *watcher) close() {
+	w.turn <- struct{}{}
+	defer w.endTurn()
+	w.period = nil
+}
+
+// run checks the catalog after each of the prober's beats, if anything can have changed.
+func (w *watcher) run(ctx context.Context, beats <-chan probe, r *receiver) error {
+	var checked probe // the beat before the last check
+	for {
+		var beat probe
+		select {
+		case beat = <-beats:
+		case <-time.After(idleCheck):
+			// MaxLag is long, and the server must not wait for the next beat.
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if !beat.sent.IsZero() && beat.snapshot.ended() == checked.snapshot.ended() && time.Since(checked.sent) < idleCheck {
+			w.source.listeners.schemaCaughtUp(beat.sent)
+			continue
+		}
+		position := w.ledger.reached()
+		if err := w.check(ctx); err != nil {
+			return err
+		}
+		if err := r.acknowledge(position); err != nil {
+			return err
+		}
+		checked = beat
+	}
+}
+
+func (w *watcher) check(ctx context.Context) error {
+	if err := w.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer w.endTurn()
+	sent := time.Now()
+	common, err := readCommon(ctx, w.conn, w.source.cfg.Publication)
+	switch {
+	case err != nil:
+		return err
+	case namesTheStream(common.standbyNames):
+		return errSynchronous
+	case common.publication != w.common.publication:
+		return errPublicationChanged
+	}
+	same, err := w.objectsAreSame(ctx)
+	if err != nil {
+		return err
+	}
+	isFirst := w.period == nil
+	if isFirst || !same || common != w.common {
+		w.common = common
+		w.beginPeriod()
+	}
+	w.source.listeners.schemaCaughtUp(sent)
+	if isFirst {
+		close(w.firstChecked)
+	}
+	return nil
+}
+
+func (w *watcher) objectsAreSame(ctx context.Context) (bool, error) {
+	objects := slices.Collect(maps.Keys(w.objects))
+	states, err := readObjects(ctx, w.conn, objects)
+	if err != nil {
+		return false, err
+	}
+	read := time.Now()
+	for i, now := range states {
+		o := objects[i]
+		before := w.objects[o]
+		if now == before {
+			continue
+		}
+		// A TRUNCATE evicts all that was read from its table, so it does not matter what else the new xmin hides.
+		onlyTruncated := now.definition == before.definition &&
+			w.ledger.catchUp(ctx, read) && now.writer == formatID(w.ledger.truncatedBy(o.Relation))
+		if !onlyTruncated {
+			return false, nil
+		}
+		w.objects[o] = now
+	}
+	return true, nil
+}
+
+func (w *watcher) beginPeriod() {
+	w.period = &changes.Period{Server: w.serverID, Publication: w.source.cfg.Publication, MaxLag: w.source.cfg.MaxLag}
+	w.began = time.Now()
+	w.objects = map[changes.Object]objectState{}
+	w.ledger.watchNothing()
+	w.source.listeners.begin(w.period)
+}
+
+// watch is changes.Source's Watch.
+func (w *watcher) watch(ctx context.Context, p *changes.Period, objects changes.Objects) error {
+	if err := w.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer w.endTurn()
+	if p == nil || p != w.period {
+		return errPeriodOver
+	}
+	added := changes.NotIn(w.objects, objects)
+	if len(w.objects)+len(added) > maxWatched {
+		if time.Since(w.began) > renewAfter && len(added) <= maxWatched {
+			w.beginPeriod()
+		}
+		return errTooManyWatched
+	}
+	// A statement that is cancelled takes its connection with it, and so the session.
+	states, err := readObjects(context.WithoutCancel(ctx), w.conn, added)
+	if err != nil {
+		return fmt.Errorf("walcollapse: reading the catalog: %w", err)
+	}
+	for i, state := range states {
+		w.objects[added[i]] = state
+	}
+	w.ledger.watch(objects.Relations)
+	return nil
+}
