@@ -1,6 +1,10 @@
 package sqlcollapse
 
-import "github.com/sqlcollapse/sqlcollapse/internal/check"
+import (
+	"context"
+
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
+)
 
 // A MissedEviction says that the rows of a cached read have changed, though nothing evicted them. Callers may have been
 // given the old rows. Like an [Event], it holds no argument, literal or row's value. Its fields are:
@@ -24,3 +28,8 @@ type SuspectWrite = check.Suspect
 
 // MissedEvictions returns the latest [MissedEviction] of each read that has had one, the most frequent first.
 func (h *handle) MissedEvictions() []MissedEviction { return h.core.MissedEvictions() }
+
+// WaitForChecks returns once the checks that have begun, as under [Config].CheckHits, have ended and their findings are
+// counted. It is for tests. Where a check has found other rows it takes a few seconds, since an eviction may still be on
+// its way. It fails only if ctx ends.
+func (h *handle) WaitForChecks(ctx context.Context) error { return h.core.WaitForChecks(ctx) }

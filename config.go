@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"reflect"
 	"strings"
 	"time"
@@ -81,6 +82,11 @@ type Config struct {
 
 	// MaxCacheBytes limits the results cached for [MaxAge], the stale options and Changes. Zero means 64 MiB.
 	MaxCacheBytes int64
+
+	// CheckHits is the share of cache hits, from 0 to 1, that are run again in the background and compared. A difference
+	// that nothing has evicted is a [MissedEviction]. 1 suits tests, and 0.01 production. A hit is not checked if its
+	// read has only an age, or if no connection is free.
+	CheckHits float64
 
 	// Logger gets warnings about marks and settings that have no effect. Nil means slog.Default().
 	Logger *slog.Logger
@@ -180,6 +186,8 @@ func (cfg *Config) validate() error {
 		return fmt.Errorf("sqlcollapse: Config.Mode is %d, which is not a mode", cfg.Mode)
 	case cfg.Dialect < DialectAuto || cfg.Dialect > DialectSQLite:
 		return fmt.Errorf("sqlcollapse: Config.Dialect is %d, which is not a dialect", cfg.Dialect)
+	case cfg.CheckHits < 0 || cfg.CheckHits > 1 || math.IsNaN(cfg.CheckHits):
+		return fmt.Errorf("sqlcollapse: Config.CheckHits is %v, and has to be from 0 to 1", cfg.CheckHits)
 	case defaults.Negative() != "":
 		return fmt.Errorf("sqlcollapse: Config.Defaults has a negative %s", defaults.Negative())
 	case isNilPointer(cfg.Fleet):
@@ -247,6 +255,7 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		MaxBufferedBytes: cfg.MaxBufferedBytes,
 		MaxOverflow:      cfg.MaxOverflow,
 		MaxCacheBytes:    cfg.MaxCacheBytes,
+		CheckHits:        cfg.CheckHits,
 		Logger:           cfg.Logger,
 		Changes:          source,
 		Flights: flight.Config{

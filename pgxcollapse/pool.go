@@ -195,6 +195,9 @@ func (p *Pool) SubscribeWrites(onWrite func(context.Context, sqlcollapse.Event))
 // MissedEvictions is [sqlcollapse.Connector.MissedEvictions].
 func (p *Pool) MissedEvictions() []sqlcollapse.MissedEviction { return p.handle.MissedEvictions() }
 
+// WaitForChecks is [sqlcollapse.Connector.WaitForChecks].
+func (p *Pool) WaitForChecks(ctx context.Context) error { return p.handle.WaitForChecks(ctx) }
+
 // Forget is [sqlcollapse.Connector.Forget].
 func (p *Pool) Forget(ctx context.Context, query string, args ...any) {
 	p.handle.Forget(ctx, query, args...)

@@ -197,6 +197,20 @@ func (c *Cache[V]) open() *store[V] {
 	return c.store.Load()
 }
 
+// Drop removes e, unless another result has taken its place.
+func (c *Cache[V]) Drop(e *Entry[V]) {
+	store := c.store.Load()
+	if store == nil {
+		return
+	}
+	store.Compute(e.key, func(cached *Entry[V], _ bool) (*Entry[V], otter.ComputeOp) {
+		if cached != e {
+			return cached, otter.CancelOp
+		}
+		return nil, otter.InvalidateOp
+	})
+}
+
 // Bytes returns what the results count towards the limit.
 func (c *Cache[V]) Bytes() int64 {
 	if store := c.store.Load(); store != nil {

@@ -73,7 +73,7 @@ func (m mysql) addView(f *facts, schema, name, definition string) {
 	for _, ref := range m.analyzer.AppendRefs(nil, definition) {
 		u := use{Ref: ref, place: "view " + name}
 		switch {
-		case ref.Kind == sqltext.RefBuiltin:
+		case ref.Kind == sqltext.RefBuiltin && !m.analyzer.Unsteady(ref.Name):
 			continue
 		case ref.Kind == sqltext.RefCall && (ref.Schema == "" || ref.Schema == schema):
 			u.onPath = true

@@ -101,7 +101,7 @@ func (p postgres) addRow(a answer, row []string) error {
 		u.Ref = p.analyzer.BuiltinRef(value)
 		u.Schema = "pg_catalog"
 		u.onPath = true
-		if u.Kind != sqltext.RefBuiltin {
+		if u.Kind != sqltext.RefBuiltin || p.analyzer.Unsteady(u.Name) {
 			f.add(u)
 		}
 	case "call", "call on path":

@@ -1,5 +1,10 @@
 package check
 
+import (
+	"fmt"
+	"strings"
+)
+
 // A Finding is the public MissedEviction, which has the documentation.
 type Finding struct {
 	Read   Statement
@@ -34,3 +39,33 @@ const (
 	OtherValues Why = "its tags had other values"
 	OtherTables Why = "it may reach the read's tables by a cascade, a trigger or a function"
 )
+
+// String returns the statement, with its name and tags.
+func (s Statement) String() string {
+	var about []string
+	if s.Name != "" {
+		about = append(about, s.Name)
+	}
+	for tag := range strings.FieldsSeq(s.Tags) {
+		about = append(about, "tag="+tag)
+	}
+	if s.ContextTags > 0 {
+		about = append(about, "tags on its context")
+	}
+	if len(about) == 0 {
+		return s.Statement
+	}
+	return fmt.Sprintf("%s [%s]", s.Statement, strings.Join(about, ", "))
+}
+
+// String returns the write, and why it is suspected.
+func (s Suspect) String() string { return fmt.Sprintf("%v: %s", s.Write, s.Why) }
+
+// String returns the whole finding, in several lines.
+func (f Finding) String() string {
+	text := fmt.Sprintf("missed eviction of %v\n  cause: %s\n", f.Read, f.Cause)
+	for _, w := range f.Writes {
+		text += fmt.Sprintf("  write: %v\n", w)
+	}
+	return text + "  fix: " + f.Fix
+}

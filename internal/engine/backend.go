@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
 	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -136,6 +137,7 @@ type Result[R any] interface {
 
 	Err() error // that follows the rows
 	Size() int64
+	Digest() check.Digest
 	Encode() (_ []byte, ok bool)
 }
 

@@ -21,11 +21,13 @@ func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
 	}
 	age := now - entry.Arrived
 	if age >= c.fresh.freshFor() && c.isUnchanged(ctx, entry, now) {
+		c.checkSomeHits(ctx, entry, entry.Depends)
 		return c.openUnchanged(ctx, entry), true
 	}
 	if age >= c.fresh.acceptsFor() {
 		return rows, false
 	}
+	c.checkSomeHits(ctx, entry, nil)
 	rows = c.openCached(ctx, entry, now)
 	if c.result.Outcome == OutcomeStale && entry.RefreshDue(now) {
 		c.refresh(ctx, entry)

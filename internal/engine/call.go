@@ -45,6 +45,7 @@ type call[R any] struct {
 	began     time.Duration // set only for listeners
 
 	local     bool  // key means nothing to another process
+	checking  bool  // it is making the execution that checks its hit
 	restarted bool  // a flight has had nothing for it
 	misfits   uint8 // how many flights had an answer that was not for it
 }

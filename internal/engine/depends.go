@@ -16,7 +16,7 @@ import (
 
 // findDependencies returns nil unless the result of the call's execution is to be cached until its rows change.
 func (c *call[R]) findDependencies(ctx context.Context) *match.Dependencies {
-	if c.changes == nil {
+	if c.changes == nil || c.checking {
 		return nil
 	}
 	s := c.changes.Executing(c.statementKey())

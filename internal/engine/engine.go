@@ -14,6 +14,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
 	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
 	"github.com/sqlcollapse/sqlcollapse/internal/changes"
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/flight"
@@ -50,6 +51,7 @@ type Config struct {
 	MaxOverflow      int
 	MaxCacheBytes    int64
 	Changes          changes.Source // or nil
+	CheckHits        float64
 	Flights          flight.Config
 	Logger           *slog.Logger
 }
@@ -72,6 +74,8 @@ type Engine[R any] struct {
 	fleet   Fleet            // or nil
 	catalog *catalog.Catalog // or nil
 	changes *match.Matcher   // or nil
+	checker *check.Checker
+	checks  *flight.Group[execResult[R]] // of cache hits; nil without Config.CheckHits
 
 	mode            atomic.Int32
 	sessionChanged  clock.Latest
@@ -109,6 +113,7 @@ func New[R any](cfg Config, backend Backend[R]) *Engine[R] {
 	cfg.Flights.Busy = backend.Busy
 	e.flights = flight.NewGroup[execResult[R]](e.clock, cfg.Flights)
 	e.cache = cache.New[Result[R]](e.clock, cfg.MaxCacheBytes)
+	e.startChecking(cfg.Flights)
 	e.unsettled.clock = e.clock
 	e.follow(&e.unsettled, func(names []cache.Name) {
 		_ = e.forget(context.Background(), names...) // the fleet is told when it is back
@@ -131,6 +136,7 @@ func (e *Engine[R]) JoinFleet(f Fleet) {
 // Close cancels the background refreshes and drops the cached results. Flights with waiters finish.
 func (e *Engine[R]) Close() {
 	e.flights.Close()
+	e.stopChecking()
 	e.cache.Close()
 	e.unsettled.close()
 	if e.changes != nil {

@@ -55,6 +55,8 @@ type execution[R any] struct {
 	watch    ctxvalues.Watch
 	flight   *flight.Flight[execResult[R]]
 
+	contextTags int // how many of its tags are from a context
+
 	// See call.
 	unjudged    *sqltext.Text
 	verdictWait time.Duration
@@ -85,6 +87,7 @@ func (x *execution[R]) init(c *call[R], values *ctxvalues.Source) {
 	x.text = c.Text
 	x.args = c.Args
 	x.tags = slices.Clone(c.tags)
+	x.contextTags = contextTags(c.Mark.labels, c.Tx)
 	x.scope = c.scope
 	x.key = c.key
 	x.local = c.local
@@ -339,5 +342,6 @@ func (x *execution[R]) cacheOutcome(out *flight.Outcome[execResult[R]]) {
 	if status := x.flight.Status(); !status.Ended && (status.CacheFor > 0 || depends != nil) {
 		out.Value.cachedFor = status.CacheFor
 		x.putCached(x.key, x.names, out, status.CacheFor, depends)
+		x.checkAgainstLast(out, status.CacheFor)
 	}
 }

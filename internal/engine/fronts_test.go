@@ -45,6 +45,9 @@ type collapser interface {
 	Subscribe(func(context.Context, sc.Event)) (cancel func())
 	Forget(ctx context.Context, query string, args ...any)
 	ForgetScope(context.Context)
+	SubscribeWrites(func(context.Context, sc.Event)) (cancel func())
+	MissedEvictions() []sc.MissedEviction
+	WaitForChecks(context.Context) error
 	ForgetAll()
 	ForgetTags(ctx context.Context, tags ...string) error
 }

@@ -29,7 +29,14 @@ func (c *call[R]) refresh(ctx context.Context, stale *cache.Entry[Result[R]]) {
 		r = c.newRefresh(ctx, stale)
 		return r
 	})
-	if !started || r.hooksDone == nil {
+	if started {
+		r.awaitHooks(ctx)
+	}
+}
+
+// awaitHooks keeps the call until the session hooks have read its values, if a copy of those will not do.
+func (r *refresh[R]) awaitHooks(ctx context.Context) {
+	if r.hooksDone == nil {
 		return
 	}
 	patience := time.NewTimer(maxHookWait)

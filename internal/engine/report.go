@@ -117,6 +117,7 @@ func (c *call[R]) newReport(err error) Report {
 		InTx:        c.Tx != nil,
 		Write:       mayWrite(c.Text),
 		ContextTags: contextTags(c.Mark.labels, c.Tx),
+		Missed:      c.checker.Untold(c.Text),
 	}
 	r.Detail = strings.Clone(r.Detail)
 	if err != nil {

@@ -61,6 +61,17 @@ func (u *unsettledWrites) isLikely(name cache.Name) bool {
 	return found
 }
 
+// has reports whether a write with one of the names may still commit.
+func (u *unsettledWrites) has(names []cache.Name) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	isUnsettled := func(name cache.Name) bool {
+		_, found := u.names[name]
+		return found
+	}
+	return isUnsettled(cache.Everything) || slices.ContainsFunc(names, isUnsettled)
+}
+
 // add takes the names of a write that has just failed.
 func (u *unsettledWrites) add(names []cache.Name) {
 	if len(names) > maxUnsettled/2 {

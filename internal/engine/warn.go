@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
 
@@ -150,6 +151,23 @@ func (w *Warnings) ignoredGlobal(t *sqltext.Text) {
 		w.Warn(message, "statement", t.Redacted(), "cause", "they may depend on "+t.Hidden.NotGlobal,
 			"fix", "remove the word, or read only tables that have no row policy, by names with their schema")
 	}
+}
+
+// missedEviction warns once for each read and cause, and for each write that is plainly wrong.
+func (w *Warnings) missedEviction(t *sqltext.Text, f *check.Finding) {
+	about := f.Cause
+	if check.HasPlainFault(f) {
+		about = f.Writes[0].Write.Statement
+	}
+	if !w.firstAbout(t, about) {
+		return
+	}
+	writes := make([]string, len(f.Writes))
+	for i, write := range f.Writes {
+		writes[i] = write.String()
+	}
+	w.Warn("missed eviction: the rows of a cached read changed, and nothing evicted them",
+		"statement", f.Read.String(), "cause", f.Cause, "writes", strings.Join(writes, "; "), "fix", f.Fix)
 }
 
 func (w *Warnings) catalogRefused(err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/cache"
+	"github.com/sqlcollapse/sqlcollapse/internal/check"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
 )
@@ -26,6 +27,7 @@ type Write[R any] struct {
 type Uncommitted struct {
 	tags          cache.Set
 	changesSchema bool
+	checked       check.Pending
 }
 
 // A TxStatus is what a front end knows of whether a connection is in a transaction.
@@ -47,7 +49,8 @@ func (e *Engine[R]) BeginWrite(tx *Tx, pending *Uncommitted) Write[R] {
 func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 	e := w.engine
 	tags := e.tagsOfWrite(ctx, w.tx, t, args)
-	w.pending.tags.Add(tags...)
+	e.addPending(w.pending, tags)
+	e.noteWrite(ctx, w.tx, w.pending, t)
 	w.own = append(w.own, tags...)
 	w.watched.add(ctx, w.tx, t)
 	if t.ChangesSchema {
@@ -92,7 +95,7 @@ func (w *Write[R]) End(ctx context.Context, failed bool, lostErr error, status T
 		e.mayHaveCommitted(ctx, w.pending.tags.Names(), w.pending.changesSchema, lostErr)
 	case w.endsTx:
 		e.committed(ctx, w.pending, lostErr)
-		w.pending.tags.Add(w.own...)
+		e.addPending(w.pending, w.own)
 		w.pending.changesSchema = w.changesSchema
 	case w.tx == nil || w.tx.endedByStatement:
 		e.mayHaveCommitted(ctx, w.own, w.changesSchema, lostErr)
@@ -108,6 +111,7 @@ func (w *Write[R]) EndTx(ctx context.Context, commit bool, err error) {
 	if commit || w.tx.lent || w.engine.cfg.Dialect == sqltext.MySQL {
 		w.engine.committed(ctx, w.pending, err)
 	} else {
+		w.engine.checker.Ended(&w.pending.checked)
 		*w.pending = Uncommitted{}
 	}
 }
@@ -117,6 +121,12 @@ func (e *Engine[R]) committed(ctx context.Context, pending *Uncommitted, err err
 	tags, changesSchema := pending.tags.Take(), pending.changesSchema
 	pending.changesSchema = false
 	e.mayHaveCommitted(ctx, tags, changesSchema, err)
+	e.checker.Ended(&pending.checked)
+}
+
+func (e *Engine[R]) addPending(pending *Uncommitted, tags []cache.Name) {
+	pending.tags.Add(tags...)
+	e.checker.WillForget(&pending.checked, tags)
 }
 
 // mayHaveCommitted forgets tags. err is the error of the write or the commit, which may take effect all the same.
@@ -134,7 +144,7 @@ func (e *Engine[R]) mayHaveCommitted(ctx context.Context, tags []cache.Name, cha
 // LendConn says that the application is given a connection, on which it can write and commit unseen until TakeBackConn.
 // Those writes have the tags of ctx and of tx, which may be nil. again says that it has been given this one before.
 func (e *Engine[R]) LendConn(ctx context.Context, tx *Tx, pending *Uncommitted, again bool) {
-	pending.tags.Add(e.tagsOfWrite(ctx, tx, e.Texts.Lookup(""), nil)...)
+	e.addPending(pending, e.tagsOfWrite(ctx, tx, e.Texts.Lookup(""), nil))
 	if tx != nil {
 		tx.lent = true
 	}

@@ -37,6 +37,7 @@ type Engine interface {
 	Subscribe(engine.Listener) (cancel func())
 	SubscribeWrites(engine.Listener) (cancel func())
 	MissedEvictions() []check.Finding
+	WaitForChecks(context.Context) error
 	Counters() *engine.Counters
 	Flights() flight.Stats
 	CacheBytes() int64
@@ -55,6 +56,7 @@ type Handle[Mode, Event, Stats any] interface {
 	Subscribe(func(context.Context, Event)) (cancel func())
 	SubscribeWrites(func(context.Context, Event)) (cancel func())
 	MissedEvictions() []check.Finding
+	WaitForChecks(context.Context) error
 	Stats() Stats
 	Inspect() engine.Inspection
 	Forget(ctx context.Context, query string, args ...any)

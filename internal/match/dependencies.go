@@ -66,6 +66,21 @@ func (d *Dependencies) Hold() {
 	}
 }
 
+// HoldAgain is Hold for d that may have had its last Release. It then reports false, and does nothing.
+func (d *Dependencies) HoldAgain() bool {
+	ix := &d.period.index
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	if d.holders == 0 {
+		return false
+	}
+	d.holders++
+	return true
+}
+
+// MaxLag returns that of d's stream.
+func (d *Dependencies) MaxLag() time.Duration { return d.period.MaxLag }
+
 // Release follows Hold.
 func (d *Dependencies) Release() {
 	if d == nil {
@@ -127,6 +142,14 @@ func (m *Matcher) Judge(d *Dependencies, sentAt, moment, now clock.Instant) Stan
 		return ServerDue
 	}
 	return Unchanged
+}
+
+// HasShownUnchanged reports whether the stream has passed a moment, with the rows and the schema, and has had nothing
+// that changes a result which was sent at sentAt. d must be held.
+func (m *Matcher) HasShownUnchanged(d *Dependencies, sentAt, moment clock.Instant) bool {
+	p := d.period
+	passed := min(p.rowsAt.Load(), p.schemaAt.Load()) > moment
+	return passed && !m.hasChanged(d, sentAt) && p == m.current.Load() && p.otherServerAt.Load() < sentAt
 }
 
 func (m *Matcher) hasChanged(d *Dependencies, sentAt clock.Instant) bool {

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	maxOutlined = 64 << 10 // bytes of a write; what follows in a longer one is its values
+	maxOutlined = 16 << 10 // bytes of a write; what follows in a longer one is its values
 	maxTables   = 32
 )
 
@@ -54,6 +54,14 @@ func (a *Analyzer) outline(t *Text) *Outline {
 	}
 	o.Tags = strings.Join(tags, " ")
 	return o
+}
+
+// RedactedStart is Redacted for as much of t as its Outline goes by. So it is quick even for a bulk insert.
+func (t *Text) RedactedStart() string {
+	if len(t.SQL) <= maxOutlined {
+		return t.Redacted()
+	}
+	return t.analyzer.Redact(t.SQL[:maxOutlined])
 }
 
 // withDialect returns a or, if its dialect is Unknown, an Analyzer for its first reading.

@@ -1,6 +1,9 @@
 package sqltext
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func textIn(t *testing.T, d Dialect, sql string) *Text {
 	t.Helper()
@@ -61,6 +64,54 @@ func TestShowTagHidesValues(t *testing.T) {
 	} {
 		if got := ShowTag(tag); got != want {
 			t.Errorf("%s: got %s, want %s", tag, got, want)
+		}
+	}
+}
+
+func TestRedactedStartHidesACutLiteral(t *testing.T) {
+	for d := range SQLite + 1 {
+		text := textIn(t, d, "INSERT INTO a VALUES ('"+strings.Repeat("secret ", maxOutlined)+"')")
+		if got := text.RedactedStart(); got != "INSERT INTO a VALUES (?" {
+			t.Errorf("dialect %d: got %.50q", d, got)
+		}
+	}
+}
+
+func TestReach(t *testing.T) {
+	uses := func(ref Ref) ([]Ref, bool) {
+		refs, known := map[string][]Ref{
+			"view":   {{Kind: RefRelation, Name: "a"}, {Kind: RefRelation, Name: "view"}},
+			"recent": {{Kind: RefClock, Name: "now"}},
+			"lists":  {{Kind: RefBuiltin, Name: "array_agg"}},
+			"pure":   nil,
+		}[ref.Name]
+		return refs, known
+	}
+	for _, c := range []struct {
+		dialect           Dialect
+		sql               string
+		varies, unordered bool
+	}{
+		{Postgres, "SELECT pure(n), date(at) FROM view ORDER BY 1 LIMIT 3", false, false},
+		{Postgres, "SELECT * FROM recent", true, false},
+		{Postgres, "SELECT other(n) FROM a", true, false},
+		{Postgres, "SELECT * FROM a WHERE day = Current_Date", true, false},
+		{Postgres, "SELECT * FROM pg_stat_activity", true, false},
+		{Postgres, "SELECT * FROM lists", false, true},
+		{Postgres, "SELECT * FROM (SELECT * FROM a LIMIT 3) s ORDER BY 1", false, true},
+		{Postgres, "SELECT JSON_AGG(n) FROM a GROUP BY g ORDER BY g", false, true},
+		{Postgres, "SELECT json_agg(n ORDER BY n) FROM a", false, false},
+		{Postgres, "SELECT DISTINCT ON (g) n FROM a", false, true},
+		{Postgres, "SELECT * FROM a WHERE a.id = $1 LIMIT 1", false, false},
+		{MySQL, "SELECT * FROM a WHERE at > NOW()", true, false},
+		{MySQL, "SELECT * FROM a WHERE at > utc_timestamp", true, false},
+		{MySQL, "SELECT date(at) FROM a WHERE `id` = ? LIMIT 1", false, false},
+		{SQLite, "SELECT * FROM a WHERE at > datetime('now')", true, false},
+		{SQLite, "SELECT * FROM a WHERE at > CURRENT_TIMESTAMP", true, false},
+		{Unknown, "SELECT * FROM a WHERE at > curdate()", true, false},
+	} {
+		if r := textIn(t, c.dialect, c.sql).Reach(uses); r.Varies != c.varies || r.Unordered != c.unordered {
+			t.Errorf("%s: got %+v", c.sql, r)
 		}
 	}
 }

@@ -209,6 +209,9 @@ func (s *refScanner) keywordRef(t token) (Ref, bool) {
 	if l.dialect == Postgres && oneOf(word, clockWords) {
 		return Ref{Kind: RefClock, Name: strings.ToLower(word)}, true
 	}
+	if l.dialect != Postgres && oneOf(word, clockKeywords) && l.peek().kind != tokOpen {
+		return Ref{Kind: RefBuiltin, Name: strings.ToLower(word)}, true
+	}
 	if !mayMatter(word) {
 		return Ref{}, false
 	}
