@@ -170,3 +170,44 @@ func TestFailIfAlone(t *testing.T) {
 		})
 	}
 }
+
+func failOnMissedEvictions(t testing.TB, c *sqlcollapse.Connector) {
+	// Each cache hit waits for its check, so the test's next write cannot hide what the check would find.
+	c.Subscribe(func(ctx context.Context, e sqlcollapse.Event) {
+		if e.Outcome == sqlcollapse.OutcomeCached || e.Outcome == sqlcollapse.OutcomeStale {
+			_ = c.WaitForChecks(ctx) // it fails only if ctx ends
+		}
+	})
+	t.Cleanup(func() {
+		_ = c.WaitForChecks(context.Background())
+		for _, missed := range c.MissedEvictions() {
+			t.Errorf("%v", missed)
+		}
+	})
+}
+
+func TestFailOnMissedEvictions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const (
+			read  = "SELECT /* sqlcollapse max-age=1m tag=price:$1 */ cents FROM prices WHERE id = $1"
+			write = "UPDATE /* sqlcollapse tag=price:$2 */ prices SET cents = $1 WHERE id = $2"
+		)
+		db, mock := openMock(t, sqlcollapse.Config{CheckHits: 1, Logger: slog.New(slog.DiscardHandler)})
+		c, _ := sqlcollapse.ConnectorOf(db)
+		got := &complaints{TB: t}
+		t.Cleanup(func() {
+			if !strings.Contains(got.String(), "write: UPDATE prices SET cents = ?: it has no tag") {
+				t.Errorf("got the complaints %q", got.String())
+			}
+		})
+		failOnMissedEvictions(got, c)
+
+		for cents, write := range []string{"UPDATE prices SET cents = 1", write} {
+			mock.ExpectQuery("SELECT").WillReturnRows(sqlmock.NewRows([]string{"cents"}).AddRow(cents))
+			mock.ExpectExec("UPDATE").WillReturnResult(sqlmock.NewResult(0, 1))
+			noError(t, db.QueryRow(read, 7).Scan(new(int)))
+			_, err := db.Exec(write, 2, 7)
+			noError(t, err)
+		}
+	})
+}

@@ -86,6 +86,9 @@ func annotate(span trace.Span, e *sqlcollapse.Event, s series) {
 	if e.Diverged {
 		attrs = append(attrs, divergedKey.Bool(true))
 	}
+	if e.MissedEviction != nil {
+		attrs = append(attrs, missedEvictionKey.Bool(true))
+	}
 	if e.Inconclusive {
 		attrs = append(attrs, inconclusiveKey.Bool(true))
 	}

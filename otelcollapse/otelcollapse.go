@@ -25,15 +25,16 @@ import (
 const scopeName = "github.com/sqlcollapse/sqlcollapse/otelcollapse"
 
 const (
-	outcomeKey      = attribute.Key("sqlcollapse.outcome")
-	nameKey         = attribute.Key("sqlcollapse.statement.name")
-	reasonKey       = attribute.Key("sqlcollapse.reason")
-	detailKey       = attribute.Key("sqlcollapse.detail")
-	waitersKey      = attribute.Key("sqlcollapse.waiters")
-	shareableKey    = attribute.Key("sqlcollapse.shareable")
-	divergedKey     = attribute.Key("sqlcollapse.diverged")
-	inconclusiveKey = attribute.Key("sqlcollapse.inconclusive")
-	limitKey        = attribute.Key("sqlcollapse.pool.limit")
+	outcomeKey        = attribute.Key("sqlcollapse.outcome")
+	nameKey           = attribute.Key("sqlcollapse.statement.name")
+	reasonKey         = attribute.Key("sqlcollapse.reason")
+	detailKey         = attribute.Key("sqlcollapse.detail")
+	waitersKey        = attribute.Key("sqlcollapse.waiters")
+	shareableKey      = attribute.Key("sqlcollapse.shareable")
+	missedEvictionKey = attribute.Key("sqlcollapse.missed_eviction")
+	divergedKey       = attribute.Key("sqlcollapse.diverged")
+	inconclusiveKey   = attribute.Key("sqlcollapse.inconclusive")
+	limitKey          = attribute.Key("sqlcollapse.pool.limit")
 )
 
 // Config says where to report, and under which name. The zero value works.

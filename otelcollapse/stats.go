@@ -39,6 +39,7 @@ func observeStats(meter metric.Meter, common labels, stats func() sqlcollapse.St
 
 		buffer = m.level("sqlcollapse.buffer.usage", "By", "The size of the shared results that are being read.")
 		cache  = m.level("sqlcollapse.cache.usage", "By", "The size of the cached results.")
+		missed = m.counter("sqlcollapse.cache.missed_evictions", "{result}", "Cached results whose rows changed though nothing evicted them.")
 
 		conns    = m.level("db.client.connection.count", "{connection}", "Real connections, by state.")
 		limit    = m.level("db.client.connection.limit", "{connection}", "Pool.MaxOpen, if it is set.")
@@ -58,6 +59,7 @@ func observeStats(meter metric.Meter, common labels, stats func() sqlcollapse.St
 
 		number(shared, s.Shared)
 		number(cached, s.Cached)
+		number(missed, s.MissedEvictions)
 		number(stale, s.Stale)
 		for reason, n := range s.BypassedBy {
 			number(bypassed, n, reasonKey.String(string(reason)))

@@ -76,6 +76,7 @@ var seriesOf = map[string]string{
 	"Failed":                  "counter sqlcollapse.flight.failed{}",
 	"TimedOut":                "counter sqlcollapse.flight.timed_out{}",
 	"Shareable":               "counter sqlcollapse.call.shareable{}",
+	"MissedEvictions":         "counter sqlcollapse.cache.missed_evictions{}",
 	"Diverged":                "counter sqlcollapse.call.diverged{}",
 	"Inconclusive":            "counter sqlcollapse.call.inconclusive{}",
 	"FleetResults":            "counter sqlcollapse.fleet.results{}",

@@ -40,11 +40,17 @@ type handle struct {
 	begin     func() session
 	stats     func() sc.Stats
 	forget    func(ctx context.Context, text string, args ...any)
+	checker   checker
 	questions atomic.Int64
 
 	mu   sync.Mutex
 	last sc.Event
 	log  bytes.Buffer
+}
+
+type checker interface {
+	WaitForChecks(context.Context) error
+	MissedEvictions() []sc.MissedEviction
 }
 
 func (h *handle) Write(p []byte) (int, error) {
@@ -110,6 +116,7 @@ func openPostgres(t *testing.T, dsn string, cfg sc.Config, pgxFront bool) *handl
 	h.session = newSession(pool.QueryRow, pool.Exec)
 	h.stats = pool.Stats
 	h.forget = pool.Forget
+	h.checker = pool
 	h.begin = func() session {
 		tx, err := pool.Begin(bg)
 		rig.Must(t, err)
@@ -158,6 +165,7 @@ func (h *handle) wrap(db *sql.DB) *handle {
 	h.session = newSession(db.QueryRowContext, db.ExecContext)
 	h.stats = c.Stats
 	h.forget = c.Forget
+	h.checker = c
 	h.begin = func() session {
 		tx, err := db.Begin()
 		rig.Must(h.t, err)

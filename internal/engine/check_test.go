@@ -34,7 +34,7 @@ func (r *rig) oneValue() *atomic.Int64 {
 	return value
 }
 
-func (r *rig) exec(on handle, text string, args ...any) {
+func (r *rig) execOn(on handle, text string, args ...any) {
 	r.Helper()
 	_, err := on.Exec(text, args...)
 	r.check(err)
@@ -72,10 +72,10 @@ func TestMissedEvictionNamesTheWrite(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runLogged(t, pooled(2), func(r *rig, log *strings.Builder) {
 				value := r.oneValue()
-				r.exec(r.db.handle, "UPDATE users SET too_early = 1")
+				r.exec(bg, "UPDATE users SET too_early = 1")
 				r.ask(bg, readUser, 7).gets(0)
 				for _, write := range c.writes {
-					r.exec(r.db.handle, write, 1, 7)
+					r.exec(bg, write, 1, 7)
 				}
 				value.Store(1)
 				pass(expired)
@@ -107,8 +107,8 @@ func TestBusyTableDoesNotHideACascade(t *testing.T) {
 	run(t, pooled(2), func(r *rig) {
 		value := r.oneValue()
 		r.ask(bg, readUser, 7).gets(0)
-		r.exec(r.db.handle, rightWrite, 1, 8)
-		r.exec(r.db.handle, "DELETE FROM teams")
+		r.exec(bg, rightWrite, 1, 8)
+		r.exec(bg, "DELETE FROM teams")
 		value.Store(1)
 		pass(expired)
 		r.ask(bg, readUser, 7).gets(1)
@@ -124,7 +124,7 @@ func TestWriteOfAnEarlierTransactionIsNamed(t *testing.T) {
 		value := r.oneValue()
 		r.ask(bg, readUser, 8).gets(0)
 		tx := must(r.db.Begin())
-		r.exec(tx.handle, untagged, 1, 7)
+		r.execOn(tx.handle, untagged, 1, 7)
 		r.ask(bg, readUser, 7).gets(0)
 		r.check(tx.Commit())
 		value.Store(1)
@@ -141,11 +141,11 @@ func TestWriteOfAnEarlierTransactionIsNamed(t *testing.T) {
 func TestExplainedChangeRaisesNoAlarm(t *testing.T) {
 	var tx *transaction
 	for name, c := range map[string]struct{ before, after func(*rig) }{
-		"a tagged write": {before: func(r *rig) { r.exec(r.db.handle, rightWrite, 1, 7) }},
+		"a tagged write": {before: func(r *rig) { r.exec(bg, rightWrite, 1, 7) }},
 		"a write whose rows show before it ends": {
 			before: func(r *rig) {
 				tx = must(r.db.Begin())
-				r.exec(tx.handle, rightWrite, 1, 7)
+				r.execOn(tx.handle, rightWrite, 1, 7)
 			},
 			after: func(r *rig) {
 				pass(time.Minute)
@@ -159,7 +159,7 @@ func TestExplainedChangeRaisesNoAlarm(t *testing.T) {
 		"Forget":      {before: func(r *rig) { r.Forget(bg, readUser, 7) }},
 		"ForgetScope": {before: func(r *rig) { r.ForgetScope(bg) }},
 		"ForgetAll":   {before: func(r *rig) { r.ForgetAll() }},
-		"a setting":   {before: func(r *rig) { r.exec(r.db.handle, "SET search_path = other") }},
+		"a setting":   {before: func(r *rig) { r.exec(bg, "SET search_path = other") }},
 	} {
 		runCase(t, name, pooled(2), func(r *rig) {
 			value := r.oneValue()
@@ -231,10 +231,10 @@ func TestUnorderedReadIsJudgedByWhatOrderCannotExplain(t *testing.T) {
 			equal(r, "rows", r.ask(bg, text).wait().rows, len(values))
 		}
 		readAs(1, 2, 3)
-		r.exec(r.db.handle, untagged, 1, 7)
+		r.exec(bg, untagged, 1, 7)
 		readAs(3, 1, 2)
 		r.wantMissed(0)
-		r.exec(r.db.handle, untagged, 1, 7)
+		r.exec(bg, untagged, 1, 7)
 		readAs(1, 2, 4)
 		r.wantMissed(1)
 		readAs(1, 2)
@@ -316,7 +316,7 @@ func TestCheckHits(t *testing.T) {
 			r.check(r.WaitForChecks(bg))
 			equal(r, "the time after a check that agrees", r.now(), 2*ms)
 
-			r.exec(r.db.handle, untagged, 1, 7)
+			r.exec(bg, untagged, 1, 7)
 			value.Store(1)
 			r.ask(bg, readUser, 7).gets(0).at(2 * ms)
 			equal(r, "the error of a wait that is cut short", r.WaitForChecks(r.within(bg, 10*ms)), context.DeadlineExceeded)
@@ -370,7 +370,7 @@ func TestCheckHitsRacesWithRightTags(t *testing.T) {
 		for range 20 {
 			r.ask(bg, readUser, 7).wait()
 			tx := must(r.db.Begin())
-			r.exec(tx.handle, rightWrite, 1, 7)
+			r.execOn(tx.handle, rightWrite, 1, 7)
 			value.Add(1) // the server has committed, and its answer is on the way
 			r.ask(bg, readUser, 7).as(sc.OutcomeCached)
 			pass(5 * ms)
@@ -395,8 +395,8 @@ func TestWritesHaveListenersOfTheirOwn(t *testing.T) {
 		r.Subscribe(func(_ context.Context, e sc.Event) { queries = append(queries, e) })
 		cancel := r.SubscribeWrites(func(_ context.Context, e sc.Event) { writes = append(writes, e) })
 		tx := must(r.db.BeginTx(sc.WithTags(bg, "tenant:secret"), nil))
-		r.exec(tx.handle, "SAVEPOINT a")
-		r.exec(tx.handle, "DELETE /* sqlcollapse tag=user:secret */ FROM users WHERE name = 'secret'")
+		r.execOn(tx.handle, "SAVEPOINT a")
+		r.execOn(tx.handle, "DELETE /* sqlcollapse tag=user:secret */ FROM users WHERE name = 'secret'")
 		r.check(tx.Commit())
 		cancel()
 		r.write()
