@@ -224,18 +224,24 @@ func (r *rig) checkedPeriod() *changes.Period {
 	return r.now().period
 }
 
-// watch returns the Period in which the relations are watched, with the schemas first and public.
-func (r *rig) watch(relations ...string) (p *changes.Period) {
-	r.t.Helper()
+// objects returns the relations, with the schemas first and public.
+func (c client) objects(relations ...string) changes.Objects {
+	c.t.Helper()
 	objects := changes.Objects{
-		Schemas: get[[]uint32](r.client, "SELECT array_agg(oid) FROM pg_namespace WHERE nspname IN ('first', 'public')"),
+		Schemas: get[[]uint32](c, "SELECT array_agg(oid) FROM pg_namespace WHERE nspname IN ('first', 'public')"),
 	}
 	for _, name := range relations {
-		objects.Relations = append(objects.Relations, r.oid(name))
+		objects.Relations = append(objects.Relations, c.oid(name))
 	}
+	return objects
+}
+
+// watch returns the Period in which the relations are watched.
+func (r *rig) watch(relations ...string) (p *changes.Period) {
+	r.t.Helper()
 	eventually(r.t, "the relations are watched", func() bool {
 		p = r.checkedPeriod()
-		return r.source.Watch(r.t.Context(), p, objects) == nil
+		return r.source.Watch(r.t.Context(), p, r.objects(relations...)) == nil
 	})
 	return p
 }
