@@ -93,10 +93,8 @@ func (l listener) Begin(next *changes.Period) {
 	if next == nil {
 		return
 	}
+	l.schemaChanged()
 	shown := new(progress)
-	if last != nil {
-		l.schemaChanged()
-	}
 	if last != nil && last.Server == next.Server {
 		shown.otherServerAt.Raise(last.otherServerAt.Load())
 	}

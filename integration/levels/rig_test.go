@@ -1,0 +1,222 @@
+// Package levels tests what a handle makes of a real change stream: the levels, ages and tags, and when it has to doubt.
+package levels
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/lib/pq"
+
+	sc "github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse"
+	"github.com/sqlcollapse/sqlcollapse/walcollapse"
+)
+
+func TestMain(m *testing.M) { os.Exit(testserver.PatientMain(m)) }
+
+const (
+	schema = `CREATE TABLE notes (id int PRIMARY KEY, body text, seen int DEFAULT 0);
+		ALTER TABLE notes REPLICA IDENTITY FULL;
+		INSERT INTO notes VALUES (1, 'one'), (2, 'two');
+		CREATE VIEW shown AS SELECT id, body FROM notes;
+		CREATE SCHEMA other;
+		CREATE TABLE other.notes (id int PRIMARY KEY, body text);
+		INSERT INTO other.notes VALUES (1, 'other');
+		CREATE PUBLICATION sqlcollapse FOR TABLE notes, other.notes`
+	byID = "SELECT body FROM notes WHERE id = $1"
+)
+
+// A freezer stands between a stream and a handle, and can keep all that the stream says from the handle.
+type freezer struct {
+	source
+	listener changes.Listener
+
+	mu     sync.Mutex
+	frozen bool
+}
+
+type source = changes.Source
+
+func (f *freezer) Source() changes.Source { return f }
+
+func (f *freezer) Listen(l changes.Listener) func() {
+	f.listener = l
+	return f.source.Listen(f)
+}
+
+func (f *freezer) unlessFrozen(tell func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.frozen {
+		tell()
+	}
+}
+
+func (f *freezer) Begin(p *changes.Period)  { f.unlessFrozen(func() { f.listener.Begin(p) }) }
+func (f *freezer) Changed(b *changes.Batch) { f.unlessFrozen(func() { f.listener.Changed(b) }) }
+func (f *freezer) CaughtUp(rows, schema time.Time) {
+	f.unlessFrozen(func() { f.listener.CaughtUp(rows, schema) })
+}
+
+func (f *freezer) freeze() { f.unlessFrozen(func() { f.frozen = true }) }
+
+// A handle is either front end.
+type handle interface {
+	Stats() sc.Stats
+	Subscribe(func(context.Context, sc.Event)) func()
+	Forget(ctx context.Context, query string, args ...any)
+	ForgetTags(ctx context.Context, tags ...string) error
+}
+
+// A service is one handle on a database with notes. Without setup, its read is in no transaction.
+type service struct {
+	*testing.T
+	handle
+	pg     *rig.Postgres
+	stream *freezer
+	exec   func(query string) error
+	read   func(ctx context.Context, setup, query string, args ...any) (string, error)
+	last   sc.Event
+}
+
+type opener func(s *service, dsn string, cfg sc.Config)
+
+func onSQL(driver string, maxOpen int) opener {
+	return func(s *service, dsn string, cfg sc.Config) {
+		cfg.Pool.MaxOpen = maxOpen
+		db, connector := rig.Open(s, driver, dsn, cfg)
+		s.handle = connector
+		s.exec = func(query string) error {
+			_, err := db.Exec(query)
+			return err
+		}
+		s.read = func(ctx context.Context, setup, query string, args ...any) (string, error) {
+			return readSQL(ctx, db, setup, query, args)
+		}
+	}
+}
+
+func readSQL(ctx context.Context, db *sql.DB, setup, query string, args []any) (body string, err error) {
+	if setup == "" {
+		err = db.QueryRowContext(ctx, query, args...).Scan(&body)
+		return body, err
+	}
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.ExecContext(ctx, setup); err != nil {
+		return "", err
+	}
+	err = tx.QueryRowContext(ctx, query, args...).Scan(&body)
+	return body, err
+}
+
+func onPgx(configure func(*pgxpool.Config)) opener {
+	return func(s *service, dsn string, cfg sc.Config) {
+		poolConfig, err := pgxpool.ParseConfig(dsn)
+		rig.Must(s, err)
+		configure(poolConfig)
+		inner, err := pgxpool.NewWithConfig(s.Context(), poolConfig)
+		rig.Must(s, err)
+		pool, err := pgxcollapse.New(inner, cfg)
+		rig.Must(s, err)
+		s.Cleanup(pool.Close)
+		s.handle = pool
+		s.exec = func(query string) error {
+			_, err := pool.Exec(s.Context(), query)
+			return err
+		}
+		s.read = func(ctx context.Context, setup, query string, args ...any) (body string, err error) {
+			if setup == "" {
+				err = pool.QueryRow(ctx, query, args...).Scan(&body)
+				return body, err
+			}
+			err = pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+				if _, err := tx.Exec(ctx, setup); err != nil {
+					return err
+				}
+				return tx.QueryRow(ctx, query, args...).Scan(&body)
+			})
+			return body, err
+		}
+	}
+}
+
+func eachFront(t *testing.T, test func(*service)) {
+	t.Parallel()
+	for name, open := range map[string]opener{
+		"pgx":                onSQL("pgx", 0),
+		"pq, one connection": onSQL("postgres", 1),
+		"pgxcollapse":        onPgx(func(*pgxpool.Config) {}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newService(t)
+			s.open(open, s.pg.DSN)
+			test(s)
+		})
+	}
+}
+
+func newService(t *testing.T) *service {
+	s := &service{T: t, pg: rig.At(t, testserver.LogicalPostgres(t), schema)}
+	stream, err := walcollapse.New(s.pg.DSN, walcollapse.Config{MaxLag: rig.Patience})
+	rig.Must(t, err)
+	t.Cleanup(func() { rig.Must(t, stream.Close()) })
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	defer cancel()
+	rig.Must(t, stream.Ready(ctx))
+	s.stream = &freezer{source: stream.Source()}
+	return s
+}
+
+func (s *service) open(open opener, dsn string) {
+	open(s, dsn, sc.Config{ShareInTx: true, Changes: s.stream, Logger: slog.New(slog.DiscardHandler)})
+	s.Subscribe(func(_ context.Context, e sc.Event) { s.last = e })
+}
+
+// A call makes one read, always the same.
+type call func() string
+
+func (s *service) call(ctx context.Context, setup, query string, args ...any) call {
+	return func() string {
+		s.Helper()
+		body, err := s.read(ctx, setup, query, args...)
+		rig.Must(s, err)
+		return body
+	}
+}
+
+func (s *service) note(id int, opts ...sc.Option) call {
+	return s.call(sc.Allow(s.Context(), opts...), "", byID, id)
+}
+
+// warm repeats a call until the stream answers it.
+func (s *service) warm(c call) call {
+	s.Helper()
+	rig.Await(s, "answered by the stream", true, func() bool {
+		c()
+		return s.last.Stream.Answered
+	})
+	return c
+}
+
+func (s *service) want(what string, c call, body string, outcome sc.Outcome) {
+	s.Helper()
+	if got := c(); got != body || s.last.Outcome != outcome {
+		s.Errorf("%s: got %q, %s; want %q, %s", what, got, s.last.Outcome, body, outcome)
+	}
+}
