@@ -22,54 +22,61 @@ import (
 // Config says what to share and within which limits. The zero value works. A negative number is an error.
 // Its functions are called concurrently.
 type Config struct {
+	// Mode says which reads are shared. The default is the marked ones.
 	Mode Mode
 
 	// Match marks the statements for which it returns true.
 	Match func(query string) bool
 
-	// Defaults apply to a marked call whose comment and context name no option.
+	// Defaults are the options for marked reads that name none. They do not apply in a transaction.
 	Defaults []Option
 
-	// Scope returns the application's own tenant, which then comes before the parts of [WithScope]. A call for
-	// which it returns "" runs alone.
+	// Scope returns the tenant that a call is for. Calls with different scopes never share. If it returns "", the
+	// call runs alone. [WithScope] can add more parts after this one.
 	Scope func(context.Context) string
 
-	// RequireScope makes a call run alone if it has no scope, or an empty part in it. A transaction's setup counts as a
-	// scope if it sets a role, search_path or a setting with a dot in its name.
+	// RequireScope makes a call run alone if it has no scope, or an empty string in it. A transaction needs no scope if
+	// it sets a role, search_path or a custom setting such as app.tenant.
 	RequireScope bool
 
-	// IgnoreValue names the context keys whose values do not decide rows, such as a logger or a request's id that
-	// a tracer reads. Calls share only if they have the same values under every other key that the driver reads,
-	// apart from those of the standard library and OpenTelemetry. Baggage does count if a session hook reads it.
-	// IgnoreValue is asked once or twice for each key.
+	// IgnoreValue returns true for context keys that do not affect rows, such as that of a request id. Without it, calls
+	// share only if they have the same value for every key that the driver or its tracer reads.
+	//
+	// The keys of the standard library and of OpenTelemetry are always ignored, except for baggage that a connection
+	// hook reads. IgnoreValue is called once or twice for each key.
 	IgnoreValue func(key any) bool
 
-	// ShareInTx lets marked reads be shared and cached inside a READ COMMITTED transaction, for as long as that has
-	// done nothing but read and make settings with SET LOCAL or set_config(…, true). Only calls with the same
-	// settings share. A read with no option is [Strict] there. It needs PostgreSQL.
+	// ShareInTx lets marked reads be shared and cached inside a READ COMMITTED transaction. It needs PostgreSQL.
+	//
+	// Sharing lasts until the transaction writes, locks or runs an unmarked read. The transaction may make settings with
+	// SET LOCAL or set_config(…, true), and then shares only with others that made the same. A read with no option is
+	// [Strict] in a transaction.
 	ShareInTx bool
 
+	// Dialect says which kind of database this is. Set it if the driver is not recognised, or is behind another wrapper.
 	Dialect Dialect
 
-	// ReadOnlyFuncs lists the application's SQL functions that only read. "name" covers unqualified calls, and
-	// "schema.name" qualified ones. On PostgreSQL a STABLE function that calls only such functions needs no entry.
+	// ReadOnlyFuncs lists your SQL functions that only read. Write "name" or "schema.name", whichever your queries use.
+	// On PostgreSQL, a STABLE function needs no entry if all that it calls is STABLE or IMMUTABLE too.
 	ReadOnlyFuncs []string
 
+	// Pool limits the real connections.
 	Pool Pool
 
-	// Timeout limits a flight, its wait for a connection included. Zero means no limit.
+	// Timeout limits a shared query, including its wait for a connection. Zero means no limit.
 	Timeout time.Duration
 
-	// MaxFlightAge is how long a flight takes new waiters once it has its place in the pool. Zero means 5 seconds.
+	// MaxFlightAge is how long a running query accepts new callers. Later ones start another, so a query that hangs does
+	// not hold them up. Waiting for a free connection does not count. Zero means 5 seconds.
 	MaxFlightAge time.Duration
 
-	// MaxWait is how long a call waits for another call's flight. Zero means no limit.
+	// MaxWait is how long a caller waits for another's query. Zero means no limit.
 	MaxWait time.Duration
 
-	// MaxWaiters is how many calls may wait for one key. Zero means 100,000.
+	// MaxWaiters is how many callers may wait for the same read. Zero means 100,000.
 	MaxWaiters int
 
-	// MaxOverflow is how many calls beyond MaxWait or MaxWaiters may be running alone. The others get
+	// MaxOverflow is how many callers beyond MaxWait or MaxWaiters may run alone at one time. The rest get
 	// [ErrOverloaded].
 	MaxOverflow int
 
@@ -94,31 +101,31 @@ type Config struct {
 	// OnQuery is called once for each marked query; see [Event]. The query waits for it.
 	OnQuery func(context.Context, Event)
 
-	// Fleet, if set, shares flights with other processes.
+	// Fleet, if set, shares queries and evictions with other processes. See package rediscollapse.
 	Fleet Fleet
 
-	// Changes, if set, caches each marked read until a row that it depends on changes, whoever changes it. It needs
-	// PostgreSQL 15 or later. In any doubt the read goes to the database.
+	// Changes, if set, caches each marked read until its rows change, whoever changes them. It needs PostgreSQL 15 or
+	// later. See package walcollapse.
 	Changes Changes
 }
 
-// Changes is a database's stream of changes: a *Stream of the module walcollapse. Any number of handles on that database
-// can use one. Closing a handle does not close it.
+// Changes is a database's change stream, as walcollapse.New returns it. Every sql.DB on that database can use the same
+// one. Closing a sql.DB does not close it.
 type Changes interface {
 	// Source is for this package.
 	Source() changes.Source
 }
 
-// Pool limits the real connections.
+// Pool limits the real connections. The sql.DB sees only virtual ones, which cost the server nothing.
 //
-// If it is zero, each connection of the sql.DB has a real one of its own from when it first needs it, so the
-// settings of the sql.DB apply. SetMaxOpenConns then also limits how many callers can wait for a flight.
+// Set MaxOpen in place of db.SetMaxOpenConns, and move the other limits here too. Any number of callers can then wait
+// for one query.
 //
-// With MaxOpen set any number can wait: remove SetMaxOpenConns, raise SetMaxIdleConns, and move the lifetimes
-// here.
+// If Pool is zero, the settings of the sql.DB limit the real connections. SetMaxOpenConns then also limits how many
+// callers can share a query.
 type Pool struct {
-	MaxOpen     int           // needed by the other fields
-	MaxIdle     int           // zero means MaxOpen
+	MaxOpen     int           // must be set if another field is
+	MaxIdle     int           // zero means MaxOpen, where database/sql would keep 2
 	MaxLifetime time.Duration // zero means no limit
 	MaxIdleTime time.Duration // zero means no limit
 }
@@ -127,7 +134,7 @@ type Pool struct {
 type Dialect int
 
 const (
-	// DialectAuto goes by the driver's package. For a driver that it does not know, it shares only what is
+	// DialectAuto recognises the driver by its package. With an unknown driver, a statement is shared only if it is
 	// safe in all three dialects.
 	DialectAuto     Dialect = Dialect(sqltext.Unknown)
 	DialectPostgres Dialect = Dialect(sqltext.Postgres)
@@ -139,9 +146,9 @@ const (
 type Mode int
 
 const (
-	ModeMarked  Mode = iota // those marked by Allow, a comment or Config.Match
-	ModeAll                 // all that can be
-	ModeObserve             // none, but count those that could be
+	ModeMarked  Mode = iota // reads marked by Allow, a comment or Config.Match
+	ModeAll                 // every read counts as marked
+	ModeObserve             // none, but measure what sharing and caching would save
 	ModeOff                 // none
 )
 

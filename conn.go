@@ -189,9 +189,10 @@ func (cn *conn) ExecContext(ctx context.Context, sql string, args []driver.Named
 	return cn.exec(ctx, statement{text: cn.connector.engine.Lookup(sql), args: args})
 }
 
-// RawConn returns the real connection behind the driverConn that sql.Conn.Raw passes to its callback. The
-// sql.Conn keeps it from then on, and counts as writing until it is closed, which forgets the tags of ctx.
-// For the connection of another driver, RawConn returns that.
+// RawConn returns the driver's real connection. Call it in the callback of sql.Conn.Raw, which gets a virtual one. If
+// driverConn is not from this package, RawConn returns it as it is.
+//
+// The sql.Conn then keeps the real connection, and counts as writing until it is closed. Closing it evicts the tags of ctx.
 func RawConn(ctx context.Context, driverConn any) (driver.Conn, error) {
 	switch c := driverConn.(type) {
 	case interface {

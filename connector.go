@@ -22,8 +22,8 @@ var (
 	_ io.Closer        = (*Connector)(nil)
 )
 
-// A Connector holds the flights, cached results and real connections of one sql.DB. It is safe for concurrent
-// use.
+// A Connector holds the shared queries, cached results and real connections of one sql.DB. [ConnectorOf] finds it. It is
+// safe for concurrent use.
 type Connector struct {
 	handle
 	engine  *engine.Engine[driver.Rows]
@@ -107,7 +107,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 func (c *Connector) Driver() driver.Driver { return boundDriver{c.driver, c} }
 
 // Close is called by sql.DB.Close. It cancels background refreshes and closes the idle connections and the
-// inner connector. Transactions, open rows and flights with waiters finish.
+// inner connector. Transactions, open rows and queries with callers finish.
 func (c *Connector) Close() (err error) {
 	c.closeOnce.Do(func() {
 		inner := c.inner

@@ -13,17 +13,17 @@ import (
 
 var _ driver.DriverContext = (*wrapper)(nil)
 
-// Register makes inner, wrapped, available to sql.Open under name. It is sql.Open that reports a bad cfg.
+// Register wraps inner, and makes it available to sql.Open under name. If cfg is faulty, sql.Open returns the error.
 // Like sql.Register, it panics if the name is taken.
 func Register(name string, inner driver.Driver, cfg Config) { sql.Register(name, Wrap(inner, cfg)) }
 
-// Wrap returns a driver that collapses the reads of inner. Each sql.DB opened on it has its own [Connector].
+// Wrap returns a driver that shares the reads of inner. Each sql.DB opened on it has its own [Connector].
 func Wrap(inner driver.Driver, cfg Config) driver.Driver {
 	cfg.Defaults, cfg.ReadOnlyFuncs = slices.Clone(cfg.Defaults), slices.Clone(cfg.ReadOnlyFuncs)
 	return &wrapper{inner: inner, cfg: cfg}
 }
 
-// Open is sql.Open with the driver registered as driverName wrapped.
+// Open is like sql.Open, but wraps the driver that is registered as driverName.
 func Open(driverName, dsn string, cfg Config) (*sql.DB, error) {
 	// Only a sql.DB can get at the driver that has a name. Opening one does not connect.
 	named, err := sql.Open(driverName, dsn)

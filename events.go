@@ -7,8 +7,8 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
-// An Event tells what became of one marked query. In ModeAll and ModeObserve every query is marked, and one
-// under Bypass counts as marked too. Only Err can hold an argument, a scope, a literal or a row's value.
+// An Event says how one marked query was answered. In ModeAll and ModeObserve every query counts as marked. So
+// does one under Bypass. Only Err can hold an argument, a scope, a literal or a row's value.
 //
 // An Event is sent on the caller's goroutine, before the query returns. With ReasonObserve it is sent when the
 // rows close, which database/sql does on a goroutine of its own if the context ends first. Event may gain fields.
@@ -50,8 +50,8 @@ type Event struct {
 
 	Duration time.Duration
 
-	// Err is the call's error, or the one that follows the rows of its flight, or the one that StaleIfError
-	// spared it. It may be the driver's own, and quote data.
+	// Err is the call's error, even if it comes after some rows or StaleIfError hid it. It may be the driver's own,
+	// and so quote data.
 	Err error
 
 	// Execution is how long the execution that answered took, if it was in this process, and Waiters how many
@@ -78,7 +78,7 @@ type Event struct {
 	SincePrevious time.Duration
 
 	Remote    bool // another process executed the query
-	FleetDown bool // the flight went on without the fleet, which failed
+	FleetDown bool // the query ran without the fleet, which could not be reached
 
 	// Stream says how Config.Changes treats the statement. It is zero without that, and for a call that ran alone.
 	Stream StreamEvent
@@ -98,8 +98,8 @@ type StreamEvent struct {
 type Outcome = engine.Outcome
 
 const (
-	OutcomeExecuted Outcome = engine.OutcomeExecuted // by the flight that it started
-	OutcomeShared   Outcome = engine.OutcomeShared   // by a flight that another call started
+	OutcomeExecuted Outcome = engine.OutcomeExecuted // by a query that it started, and that others could share
+	OutcomeShared   Outcome = engine.OutcomeShared   // by a query that another call started
 	OutcomeCached   Outcome = engine.OutcomeCached   // by a cached result within MaxAge, or one that has not changed
 	OutcomeStale    Outcome = engine.OutcomeStale    // by a cached result beyond MaxAge
 	OutcomeBypassed Outcome = engine.OutcomeBypassed // by running alone
@@ -123,7 +123,7 @@ const (
 	ReasonCatalog     Reason = engine.ReasonCatalog     // the catalog is late in saying what the query does
 	ReasonScope       Reason = engine.ReasonScope       // a scope is missing, or the call has two that disagree
 	ReasonArgument    Reason = engine.ReasonArgument    // an argument cannot be compared exactly
-	ReasonOversize    Reason = engine.ReasonOversize    // MaxResultBytes, or the key had this or the next reason lately
+	ReasonOversize    Reason = engine.ReasonOversize    // the result exceeds MaxResultBytes, or lately was too large or uncopyable
 	ReasonUncopyable  Reason = engine.ReasonUncopyable  // the result holds a value that cannot be copied
 	ReasonBufferFull  Reason = engine.ReasonBufferFull  // MaxBufferedBytes
 	ReasonMaxWaiters  Reason = engine.ReasonMaxWaiters  // MaxWaiters
@@ -170,21 +170,22 @@ func eventOf(r *engine.Report) Event {
 
 // Stats describes a Connector's work since it was made. It may gain fields.
 type Stats struct {
-	Executions int64 // flights sent to the database, background refreshes included
-	Shared     int64 // calls answered by a flight that another call started
+	Executions int64 // queries that callers could share, including background refreshes
+	Shared     int64 // calls answered by a query that another call started
 	Cached     int64 // calls answered by a cached result, a stale one included
 	Stale      int64 // of Cached, those beyond their MaxAge
 	Bypassed   int64 // marked calls that ran alone
 	Refused    int64 // calls that got ErrOverloaded
 	Canceled   int64 // calls whose context ended while they waited
-	Failed     int64 // flights that ended in an error other than ErrTimeout
-	TimedOut   int64 // flights that outlasted Config.Timeout
+	Failed     int64 // shared queries that ended in an error other than ErrTimeout
+	TimedOut   int64 // shared queries that took longer than Config.Timeout
 	Shareable  int64 // in ModeObserve: calls that found an identical one in flight, and that the Config lets share
 
-	// Diverged counts the executions that show a statement's rows to go by who asks, as when its scope lacks a
-	// part: identical calls keep getting different rows, and earlier rows keep coming back within moments, with no
-	// write through this Connector between. Rows are compared in ModeObserve. In the modes that share they are
-	// compared while there is a listener, such as Config.OnQuery, debugpage or otelcollapse.
+	// Diverged counts executions which suggest that a statement's rows depend on who asks, as when a scope leaves
+	// something out. The sign is that identical calls keep switching between different rows, with no write between.
+	//
+	// Rows are compared in ModeObserve. In the other modes they are compared only while something listens, such as
+	// Config.OnQuery, debugpage or otelcollapse.
 	Diverged int64
 
 	// Inconclusive counts the other calls in ModeObserve whose rows differed from those of an identical call
@@ -195,14 +196,14 @@ type Stats struct {
 	// them. See [MissedEviction].
 	MissedEvictions int64
 
-	FleetResults int64 // flights answered by another process
-	FleetErrors  int64 // flights that went on without the fleet, which failed
+	FleetResults int64 // queries answered by another process
+	FleetErrors  int64 // queries that ran without the fleet, which could not be reached
 
 	BypassedBy map[Reason]int64 // Bypassed by reason; one that has not occurred is left out
 
-	InFlight      int           // flights running or queued now
-	Waiters       int           // calls waiting for a flight now, its starter included
-	OldestFlight  time.Duration // the age of the oldest of those flights
+	InFlight      int           // shared queries that are running or queued now
+	Waiters       int           // calls waiting for those, including the calls that started them
+	OldestFlight  time.Duration // the age of the oldest of those queries
 	BufferedBytes int64         // results being read now, as Config.MaxBufferedBytes counts them
 	CacheBytes    int64         // cached results, as Config.MaxCacheBytes counts them
 
@@ -232,16 +233,16 @@ type StreamStats struct {
 }
 
 var (
-	// ErrOverloaded is the error of a call that could not wait for a flight, because of [Config].MaxWaiters
-	// or MaxWait, and that MaxOverflow did not let run alone.
+	// ErrOverloaded is the error of a call that was refused because of [Config].MaxWaiters or MaxWait. See also
+	// MaxOverflow.
 	ErrOverloaded = engine.ErrOverloaded
 
-	// ErrTimeout is the error of the waiters of a flight that outlasted [Config].Timeout. It also matches
+	// ErrTimeout is what callers get when their shared query takes longer than [Config].Timeout. It also matches
 	// [context.DeadlineExceeded].
 	ErrTimeout = engine.ErrTimeout
 )
 
-// A PanicError is what each waiter gets if the driver panics, or ends its goroutine, during a flight.
+// A PanicError is what each caller gets if the driver panics, or ends its goroutine, during a shared query.
 type PanicError struct {
 	Value any // what was given to panic; nil after runtime.Goexit
 	Stack []byte

@@ -139,7 +139,7 @@ func ExampleWithScope() {
 	// acme free <nil>
 }
 
-// A kept result outlasts a write, until Forget names it.
+// A write with no tag does not evict a cached result. Forget does.
 func ExampleMaxAge() {
 	mockDB, mock, _ := sqlmock.NewWithDSN("prices")
 	defer mockDB.Close()

@@ -19,7 +19,7 @@ type Fleet interface {
 }
 
 // A ForgettingFleet is a Fleet that carries forgetting from one process to the others. With any other Fleet, Forget
-// binds one process, and a read with tags uses no cached result.
+// applies to one process only, and a read with tags uses no cached result.
 //
 // What is forgotten goes by names, which are plain hashes of tags, scopes and queries. The name zero covers every call.
 type ForgettingFleet interface {

@@ -40,7 +40,7 @@ func (h *handle) open(cfg Config, d driver.Driver, front frontend.FrontEnd) erro
 	return nil
 }
 
-// Mode returns the mode in force.
+// Mode returns the current mode.
 func (h *handle) Mode() Mode { return Mode(h.core.Mode()) }
 
 // SetMode changes the mode for the calls that begin from now on. A value that is not a Mode means ModeOff.
@@ -52,7 +52,7 @@ func (h *handle) SetMode(m Mode) {
 	h.core.SetMode(engine.Mode(m))
 }
 
-// Subscribe adds a function that is called like [Config].OnQuery, for the queries that begin before cancel
+// Subscribe adds a listener like [Config].OnQuery. It gets an Event for each marked query that begins before cancel
 // is called.
 func (h *handle) Subscribe(onQuery func(context.Context, Event)) (cancel func()) {
 	if onQuery == nil {
@@ -122,22 +122,23 @@ func (h *handle) streamStats() StreamStats {
 // Inspect is for package debugpage. Its result is of no use to other packages, and may change.
 func (h *handle) Inspect() engine.Inspection { return h.core.Inspect() }
 
-// Forget makes sure that no later call of query with args, in ctx's scope, gets a result that was sent before
-// now. Call it once a write has committed. Arguments count by value, so 7 names a read of int64(7), and the text's
-// comments, spacing and letter case do not count. With a fleet it binds the other processes too.
+// Forget evicts the result of query with args, in the scope of ctx. Call it after a write has committed. No later call
+// gets an older result, not even from a query that is still running. With a fleet, it evicts in the other processes too.
+//
+// The query's comments, spacing and letter case are ignored. Arguments are compared by value, so 7 matches int64(7).
 func (h *handle) Forget(ctx context.Context, query string, args ...any) {
 	h.core.Forget(ctx, query, argumentsOf(args))
 }
 
-// ForgetScope is [Connector.Forget] for every query in ctx's scope and in the scopes that extend it. All
-// scopes extend the empty one.
+// ForgetScope is [Connector.Forget] for every read in the scope of ctx. That includes narrower scopes, which have more
+// parts after those of ctx.
 func (h *handle) ForgetScope(ctx context.Context) { h.core.ForgetScope(ctx) }
 
 // ForgetAll is [Connector.Forget] for every query.
 func (h *handle) ForgetAll() { h.core.ForgetAll() }
 
-// ForgetTags is [Connector.Forget] for every read that has one of the tags, in any scope. An error says that the
-// fleet could not be told yet: this process has forgotten them, and the others will once the fleet is back.
+// ForgetTags is [Connector.Forget] for every read that has one of the tags, in any scope. An error means that the fleet
+// could not be reached. This process has evicted the results all the same, and the others will once the fleet is back.
 func (h *handle) ForgetTags(ctx context.Context, tags ...string) error {
 	return h.core.ForgetTags(ctx, tags)
 }

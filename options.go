@@ -7,46 +7,48 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
 
-// Allow marks the reads made under the returned context as ones that may be shared. Statements that might
-// write still run alone, so it is safe on a whole request. Its options replace those of an outer Allow.
+// Allow marks the reads that are made with the returned context, so that they may be shared. It is safe to use on a
+// whole request, because statements that might write still run alone. Calling Allow again replaces the options.
 func Allow(ctx context.Context, opts ...Option) context.Context {
 	return engine.Allow(ctx, freshnessOf(opts))
 }
 
-// Bypass makes every call under the returned context run alone, whatever marks it has or gets.
+// Bypass makes every call with the returned context run alone, even if it is marked.
 func Bypass(ctx context.Context) context.Context { return engine.Bypass(ctx) }
 
-// WithScope adds parts to the scope that ctx has. Calls share only within one scope. It stands for whatever
-// decides their rows and cannot be compared, such as a user that a hook finds behind a pointer in the context.
-// [Connector.ForgetScope] goes by it too.
+// WithScope adds parts to the scope of ctx. A scope says who a call is for, and calls with different scopes never share.
+//
+// Use it when the tenant cannot be seen otherwise, as when a hook finds it behind a pointer in the context. The scope
+// must then include everything that decides the rows. See also [Connector.ForgetScope].
 func WithScope(ctx context.Context, parts ...string) context.Context {
 	return engine.WithScope(ctx, parts)
 }
 
-// WithTags adds tags to those that ctx has. A write under the returned context forgets them once it has committed,
-// and a read accepts only a result that was sent after any of them was last forgotten. It does not mark a read.
-// The tags that a transaction begins with hold for all its statements. ASCII letter case does not count.
-// A call may have 1,024 tags of 1,024 bytes; beyond that a read runs alone, and a write forgets everything.
+// WithTags adds tags to ctx. When a write commits, it evicts the cached reads that have one of its tags. WithTags does
+// not mark or cache a read: use [MaxAge] for that.
+//
+// If you begin a transaction with the returned context, all its statements have the tags. ASCII letter case is ignored.
+//
+// A call may have 1,024 tags, each of up to 1,024 bytes. Beyond that, a read runs alone and a write empties the cache.
 func WithTags(ctx context.Context, tags ...string) context.Context { return engine.WithTags(ctx, tags) }
 
-// An Option says how old an answer may be. With none, a call sees the writes made through its sql.DB.
-// Where options disagree, the stricter level and the shorter duration win. With [Config].Changes, a cached result
-// answers if the change stream has shown it unchanged for as long as the level asks.
+// An Option says how old an answer may be. If options disagree, the stricter level and the shorter duration win.
 type Option struct{ f engine.Freshness }
 
-// Strict accepts only a query that was sent after the call began, so the answer is never older than the bare
-// driver's would be, whoever wrote.
+// Strict makes a read see every write that committed before the call began, whoever made it. It is the default in a
+// transaction. With [Config].Changes, a cache hit then waits for one small round trip.
 func Strict() Option { return Option{engine.Strict()} }
 
-// OwnWrites accepts only a query that was sent after the last write through its sql.DB. It is what a call with no option
-// gets outside a transaction. Name it in a transaction, where the default is [Strict], or to override [Config].Defaults.
+// OwnWrites makes a read see every earlier write through the same sql.DB. It may miss a very recent write by another
+// process. It is the default outside a transaction. Name it in a transaction, or to override [Config].Defaults.
 func OwnWrites() Option { return Option{engine.OwnWrites()} }
 
-// Relaxed accepts any in-flight query, even one sent before the caller's own write.
+// Relaxed lets a read join any running query, even one that began before the caller's own write. With [Config].Changes,
+// it may miss any write of the last MaxLag.
 func Relaxed() Option { return Option{engine.Relaxed()} }
 
-// MaxAge caches a successful result, and accepts a cached one for d after it arrived. It implies [Relaxed]:
-// only a write that has one of the read's tags evicts it. See [WithTags].
+// MaxAge caches a successful result for d, counted from when the database returned it. In that time a write evicts it
+// only if the two have a tag in common: see [WithTags]. MaxAge implies [Relaxed].
 func MaxAge(d time.Duration) Option { return Option{engine.Within(engine.MaxAge, d)} }
 
 // StaleWhileRevalidate accepts a cached result for d after its [MaxAge] has ended, while one query refreshes
@@ -59,8 +61,8 @@ func StaleWhileRevalidate(d time.Duration) Option {
 // It implies [Relaxed].
 func StaleIfError(d time.Duration) Option { return Option{engine.Within(engine.StaleIfError, d)} }
 
-// Local keeps a read's results out of the fleet, for a query that is cheaper than two round trips to that. Forgetting
-// still reaches it. It says nothing about age, so [Config].Defaults apply if it is the only option.
+// Local keeps a read's result out of the fleet. Use it for a query that is faster than two round trips to Redis. Writes
+// in other processes still evict the result. If Local is the only option, [Config].Defaults still apply.
 func Local() Option { return Option{engine.Local()} }
 
 func freshnessOf(opts []Option) (f engine.Freshness) {

@@ -5,9 +5,9 @@
 // Marks, scopes, options and the Config are those of package sqlcollapse. Code that sqlc generated for pgx/v5 takes
 // a [Pool] as it is.
 //
-// Marked reads gain in two more ways here, even if no two are the same. Those of one quick statement that all wait
-// for a connection are sent together on the first that comes free. And with Config.ShareInTx, a transaction's BEGIN,
-// its setup and a read take one round trip.
+// It also saves round trips, even if no two reads are the same. Marked reads of one fast statement that are waiting
+// for a connection are sent together. And with Config.ShareInTx, a transaction's BEGIN, its settings and a read take
+// one round trip.
 package pgxcollapse
 
 import (
@@ -48,8 +48,8 @@ type Pool struct {
 	closeOnce  sync.Once
 }
 
-// New wraps pool, which stays the only pool: its settings and hooks apply, and cfg.Pool must be zero. Writes that go
-// to it directly are like those of another program, which reads here do not know of.
+// New wraps pool. Its settings and hooks still apply, so cfg.Pool must be zero. A write that you send to pool directly
+// is treated like another program's.
 func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 	switch {
 	case pool == nil:
@@ -88,7 +88,7 @@ func (p *Pool) newEngine(cfg engine.Config) (frontend.Engine, *engine.Warnings) 
 	return p.engine, &p.engine.Warnings
 }
 
-// Query is pgxpool's. The rows of a marked read may be a replay, whose Conn is nil.
+// Query is pgxpool's. For a marked read, the rows' Conn method may return nil.
 func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	return p.query(ctx, sql, args)
 }
@@ -122,7 +122,7 @@ func (p *Pool) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	return p.writerOn(c).sendBatch(ctx, c, b)
 }
 
-// CopyFrom is pgxpool's. It forgets the tags of ctx.
+// CopyFrom is pgxpool's. It evicts the tags of ctx.
 func (p *Pool) CopyFrom(ctx context.Context, tableName pgx.Identifier, columnNames []string, rowSrc pgx.CopyFromSource) (int64, error) {
 	c, err := p.acquire(ctx, time.Time{})
 	if err != nil {

@@ -4,9 +4,8 @@
 //	...
 //	db, err := sqlcollapse.Open("pgx", dsn, sqlcollapse.Config{Fleet: fleet})
 //
-// One process gets a lease and executes. The others are woken by a message and fetch the sealed result. While
-// the server fails, each process collapses by itself and no query fails for it. What one process forgets, by a tagged
-// write or a Forget method, is forgotten by all.
+// One process runs the query, and the others fetch its encrypted result. A tagged write or a Forget method evicts in all
+// of them. While Redis is down, each process works alone, and no query fails because of that.
 //
 // docs/fleet.md is the manual.
 package rediscollapse
@@ -37,7 +36,7 @@ type Config struct {
 	// Secret is the key from which the fleet's keys are derived: at least 16 random bytes. It is required.
 	Secret []byte
 
-	// Lease is how long the others wait for an owner that has stopped renewing. Zero means 3 seconds.
+	// Lease is how long the others wait for a process that died during a query. Zero means 3 seconds.
 	Lease time.Duration
 
 	// Timeout is how long the server may take over a command before it counts as down, whatever the client's own
