@@ -19,7 +19,7 @@ const (
 )
 
 func TestREADME(t *testing.T) {
-	doccheck.Quoted(t, "../../README.md", "readme_test.go")
+	doccheck.Quoted(t, "../../README.md", "readme_test.go", "../../walcollapse/example_test.go")
 	if slices.Contains(sql.Drivers(), "pgx-shared") {
 		t.Skip("a process can register the README's driver only once")
 	}
