@@ -1,5 +1,5 @@
-// Package debugpage serves a page that shows what marking each statement would save, what it has saved, and what
-// stands in the way. The manual's observing.md says how to read it.
+// Package debugpage serves a page that says what to do next to spare the database, and shows what each statement
+// costs and what has been saved. The manual's observing.md says how to read it.
 //
 // The page has no argument, scope, literal, comment or error text. It does name tables and columns, so serve
 // it where you would serve net/http/pprof.
@@ -15,6 +15,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sqlcollapse/sqlcollapse"
 )
@@ -26,12 +27,20 @@ type Source interface {
 	Subscribe(func(context.Context, sqlcollapse.Event)) (cancel func())
 }
 
+// A writeSource is a Source that also tells of writes, as both of those do.
+type writeSource interface {
+	SubscribeWrites(func(context.Context, sqlcollapse.Event)) (cancel func())
+}
+
 // Handler returns the page of c, which can be mounted at any path. It answers in JSON to ?format=json or to
 // Accept: application/json, with durations in nanoseconds. A POST of reset=1 starts its counts again, unless a
 // browser sends that from another site.
 //
 // From now on it records c's events for as long as c lives, so call it once for each Connector. It keeps the
 // 500 statements that matter most. If c is nil, every request gets an error that says so.
+//
+// On PostgreSQL, showing the page sends up to two queries through c, at most once in five seconds. They read a few
+// settings and pg_stat_statements.
 func Handler(c Source) http.Handler {
 	if v := reflect.ValueOf(c); c == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -40,38 +49,49 @@ func Handler(c Source) http.Handler {
 		})
 	}
 	h := &handler{source: c}
-	h.table.reset()
+	h.reset()
 	c.Subscribe(h.table.record)
+	if w, ok := c.(writeSource); ok {
+		w.SubscribeWrites(h.table.writes.record)
+	}
 	return h
 }
 
 type handler struct {
-	source  Source
-	table   table
-	origins http.CrossOriginProtection
+	source   Source
+	table    table
+	baseline atomic.Pointer[baseline]
+	asker    asker
+	origins  http.CrossOriginProtection
+}
+
+func (h *handler) reset() {
+	h.table.reset()
+	h.baseline.Store(newBaseline(h.source))
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	order := cmp.Or(r.URL.Query().Get("sort"), "time")
+	query := r.URL.Query()
+	v := view{Sort: cmp.Or(query.Get("sort"), "time"), NoStream: query.Get("stream") == "no"}
 	switch {
-	case orders[order] == nil:
+	case orders[v.Sort] == nil:
 		http.Error(w, "debugpage: sort must be one of "+strings.Join(slices.Sorted(maps.Keys(orders)), ", "), http.StatusBadRequest)
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
-		h.show(w, r, order)
+		h.show(w, r, v)
 	case r.Method != http.MethodPost || r.FormValue("reset") == "":
 		w.Header().Set("Allow", "GET, HEAD, POST")
 		http.Error(w, "debugpage: use GET, or POST reset=1", http.StatusMethodNotAllowed)
 	case h.origins.Check(r) != nil:
 		http.Error(w, "debugpage: another site cannot reset the page", http.StatusForbidden)
 	default:
-		h.table.reset()
+		h.reset()
 		// http.Redirect would add the path, which a proxy or http.StripPrefix may have changed.
-		w.Header().Set("Location", "?sort="+order)
+		w.Header().Set("Location", v.Link())
 		w.WriteHeader(http.StatusSeeOther)
 	}
 }
 
-func (h *handler) show(w http.ResponseWriter, r *http.Request, order string) {
+func (h *handler) show(w http.ResponseWriter, r *http.Request, v view) {
 	format := r.URL.Query().Get("format")
 	if format == "" && strings.Contains(r.Header.Get("Accept"), "application/json") {
 		format = "json"
@@ -82,10 +102,10 @@ func (h *handler) show(w http.ResponseWriter, r *http.Request, order string) {
 	switch format {
 	case "", "html":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		err = page.Execute(&body, h.report(order))
+		err = page.Execute(&body, h.report(v))
 	case "json":
 		w.Header().Set("Content-Type", "application/json")
-		err = json.NewEncoder(&body).Encode(h.report(order))
+		err = json.NewEncoder(&body).Encode(h.report(v))
 	default:
 		http.Error(w, "debugpage: format must be html or json", http.StatusBadRequest)
 		return
@@ -96,6 +116,7 @@ func (h *handler) show(w http.ResponseWriter, r *http.Request, order string) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'self'")
+	w.Header().Set("Content-Security-Policy", securityPolicy)
+	w.Header().Set("Referrer-Policy", "same-origin")
 	_, _ = body.WriteTo(w) // the client has gone
 }

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -19,43 +22,12 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
 )
 
-func TestObservingGivesMarksAndTheirSavings(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := openShop(t)
-		s.observe()
-		r := s.report(t, "")
-		var got strings.Builder
-		for _, row := range r.Statements {
-			fmt.Fprintf(&got, "\n%s: %d calls, %d in transactions, %v; repeats", cmp.Or(row.Name, row.Statement), row.Calls, row.InTx, row.Time)
-			for _, repeats := range row.Repeats {
-				fmt.Fprintf(&got, " %d/%d", repeats.Unchanged, repeats.Calls)
-			}
-			fmt.Fprintf(&got, "; %q saves %d, %v", row.Mark, row.CouldSaveCalls, row.CouldSave)
-		}
-		wantPrinted(t, &got, `
-Dashboard: 100 calls, 100 in transactions, 4.5s; repeats 0/0 0/0 40/88 40/96; "/* sqlcollapse max-age=10s */" saves 40, 1.8s
-SearchProducts: 300 calls, 300 in transactions, 1.2s; repeats 0/0 0/0 0/0 0/0; "/* sqlcollapse */" saves 0, 0s
-GetUser: 300 calls, 300 in transactions, 900ms; repeats 0/0 0/0 120/120 240/240; "/* sqlcollapse max-age=1m tag=users:$1 */" saves 240, 720ms
-ListFlags: 300 calls, 0 in transactions, 600ms; repeats 0/0 271/271 297/297 299/299; "/* sqlcollapse max-age=1s */" saves 271, 542ms
-SELECT shipping_cost(?, ?): 30 calls, 0 in transactions, 150ms; repeats 0/0 0/0 0/0 0/0; "" saves 0, 0s`)
-		wantPrinted(t, strings.Join(r.Obstacles, "\n"), `68% of reads are in transactions: set ShareInTx.
-3% of reads call a function that might write: if it only reads, list it in ReadOnlyFuncs.`)
-		page := s.get("/").Body.String()
-		wantPrinted(t, matches(`would save <b[^>]*>(.*?)<.*?<b[^>]*>(.*?)<.*?That is (.*?), if`, page),
-			"[53% of reads 42% of their database time 551 of 1,030 reads, and about 3.1 s of 7.3 s]")
-		wantPrinted(t, matches(`would make it (.*?)\.<|with no tag saves (.*?)\.<`, page), "[58% of reads and 71% of their time   88% and 4.0 s]")
-		wantPrinted(t, matches(`(?i)\b(twins?|flights|lanes?|pinned|alert">)`, page), "[]")
-	})
-}
-
 func TestMarkedStatementsShowWhatTheySaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openShop(t)
-		if page := s.get("/").Body.String(); !strings.Contains(page, "No marked query") || strings.Contains(page, "<section") {
-			t.Errorf("before any query:\n%s", page)
-		}
+		s.wantText(t, "Set ModeObserve, to see", "not: was spared")
 		s.trade()
-		r := s.report(t, "")
+		r := s.report(t, "&sort=saving")
 		var got strings.Builder
 		for _, row := range r.Statements {
 			fmt.Fprintf(&got, "\n%.16s: %v saved, %d calls = %d + %d + %d, peak %d, diverged %d, %v %v", row.Statement,
@@ -69,12 +41,10 @@ SELECT avg(stars: 1s saved, 6 calls = 5 + 0 + 1, peak 6, diverged 0, [] [{*debug
 UPDATE stock SET: 0s saved, 1 calls = 0 + 0 + 1, peak 0, diverged 0, [{write  1}] []`)
 		wantPrinted(t, []any{r.Mode, r.Stats.Executions, r.Total.Reads, r.Obstacles}, "[marked 32 1846 []]")
 
-		page := s.get("/").Body.String()
-		wantPrinted(t, matches(`<i class="(\w+)" style="width: (.*?)%">`, page), "[saved 70.8 rest 0.6 saved 14.3 rest 0.0 saved 6.0 rest 6.0 saved 2.0 rest 0.4 rest 0.0]")
-		wantPrinted(t, matches(`<section role="alert">.*?<li><code>(.*?)</code>`, page), "[SELECT sum(total) FROM invoices WHERE status = ?]")
-		if strings.Contains(page, "hunter2") {
-			t.Error("the page has an error's text")
-		}
+		s.wantText(t, "The database was spared 98% of these reads", "Every call failed.", "not: hunter2")
+		first := r.Next[0]
+		wantPrinted(t, []any{first.Kind, first.Pastes[0].Text, first.Pastes[0].Statement},
+			"[fix /* sqlcollapse off */ SELECT sum(total) FROM invoices WHERE status = ?]")
 	})
 }
 
@@ -84,7 +54,7 @@ func TestSorting(t *testing.T) {
 		s.observe()
 		s.trade()
 		for order, want := range map[string]string{
-			"time": "SELECT id,", "name": "Dashboard", "saving": "SELECT id,", "calls": "SELECT id,",
+			"time": "Dashboard", "name": "Dashboard", "saving": "SELECT id,", "calls": "SELECT id,",
 			"shared": "SELECT id,", "cached": "SELECT name", "executed": "SearchProducts",
 		} {
 			first := s.report(t, "&sort="+order).Statements[0]
@@ -130,9 +100,10 @@ func TestSQLIsText(t *testing.T) {
 		s.bursts(10, 1, time.Second, markup+", invoices")
 		s.bursts(1, 1, 0, `SELECT "<img src=/asset>"()`)
 		page := s.get("/").Body.String()
-		if n := strings.Count(page, "&lt;img src=/asset&gt;"); n != 4 {
-			t.Errorf("the name is shown %d times, want 4: as two statements, a finding and a reason", n)
+		if n := strings.Count(page, "&lt;img src=/asset&gt;"); n < 4 {
+			t.Errorf("the name is shown %d times, want it at least in two reads, a write and a reason", n)
 		}
+		page = strings.NewReplacer(manual, "", "<script>"+script, "").Replace(page)
 		wantPrinted(t, matches(`(<script|<img|<link|@import|url\(|://)`, page), "[]")
 	})
 }
@@ -151,8 +122,9 @@ func TestRequests(t *testing.T) {
 			w := s.get(tc.target, "Accept", tc.accept)
 			wantPrinted(t, fmt.Sprint(w.Code, " ", w.Header().Get("Content-Type")), tc.want)
 		}
-		wantPrinted(t, s.get("/").Header().Get("Content-Security-Policy"), "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'self'")
-		wantPrinted(t, matches(`"Statements":(.*)}`, s.get("/?format=json").Body.String()), "[[]]")
+		wantPrinted(t, matches(`([\w-]+ '[a-z-]+)`, s.get("/").Header().Get("Content-Security-Policy")),
+			"[default-src 'none style-src 'unsafe-inline script-src 'sha form-action 'self frame-ancestors 'self]")
+		wantPrinted(t, matches(`"Statements":(\D*)}`, s.get("/?format=json").Body.String()), "[[]]")
 
 		for method, want := range map[string]string{"HEAD": "200", "POST": "405", "PUT": "405", "DELETE": "405"} {
 			w := httptest.NewRecorder()
@@ -221,7 +193,54 @@ func TestRequestIDIsNamedAsTheObstacle(t *testing.T) {
 		}
 	}
 	page.ServeHTTP(shown, httptest.NewRequest(http.MethodGet, "/", nil))
-	if want := "of reads never repeat, because the driver reads a context value under the key debugpage.requestID"; !strings.Contains(shown.Body.String(), want) {
-		t.Errorf("no %q in:\n%s", want, shown.Body)
+	if want := "These reads never repeat, because the driver reads a context value under the key debugpage.requestID"; !strings.Contains(shown.Body.String(), want) {
+		t.Errorf("no %q in:\n%s", want, matches("<main>(.*)", shown.Body.String()))
+	}
+}
+
+// TestReleasedJSONFieldsRemain lists the fields that programs may already read.
+func TestReleasedJSONFieldsRemain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		s.observe()
+		var r struct {
+			Total      map[string]any
+			Statements []map[string]any
+		}
+		var top map[string]any
+		body := s.get("/?format=json").Body.Bytes()
+		if err := errors.Join(json.Unmarshal(body, &r), json.Unmarshal(body, &top)); err != nil {
+			t.Fatal(err)
+		}
+		for fields, object := range map[string]map[string]any{
+			"Mode Since Stats Dropped Rough Total Obstacles Statements":                                                     top,
+			"Reads Executions Shared Cached Observed CouldSaveCalls Time Saved Waited CouldSave UntaggedCalls UntaggedTime": r.Total,
+			"Name Statement Calls Executions Shared Cached InTx Time Saved Waited Observed Overlapped Shareable Repeats Mark " +
+				"CouldSaveCalls CouldSave Diverged Inconclusive PeakWaiters Reasons Errors": r.Statements[0],
+		} {
+			for field := range strings.FieldsSeq(fields) {
+				if object[field] == nil {
+					t.Errorf("the JSON lacks %s", field)
+				}
+			}
+		}
+	})
+}
+
+func TestLinksLeadToTheManual(t *testing.T) {
+	sources, _ := filepath.Glob("*.go")
+	for _, source := range append(sources, "page.html") {
+		code, err := os.ReadFile(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, link := range matches(`"(\w+\.md[#\w-]*)"`, string(code)) {
+			file, anchor, _ := strings.Cut(link, "#")
+			text, err := os.ReadFile("../docs/" + file)
+			headings := strings.NewReplacer(" ", "-", ".", "").Replace(strings.ToLower(string(text)))
+			if err != nil || anchor != "" && !strings.Contains(headings, "#-"+anchor+"\n") {
+				t.Errorf("%s links to %s, which the manual lacks", source, link)
+			}
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
 )
@@ -17,14 +16,17 @@ type entry struct {
 	mu sync.Mutex
 	statement
 
-	timings             timings       // of the executions that succeeded
-	lastTook            time.Duration // stands in for them while there are none
-	queued              bool          // some of them include the wait for a connection
-	executed, spared    cost
-	repeated, unchanged [len(ages)]cost
+	timings  timings
+	answered tally // the executions behind shared calls, which stand in for timings while there are none
+	spared   int64
+
+	// The observed calls that a cache of each age would have answered: one that only expires, one that drops a result
+	// when its rows change, and one that also drops it at each write to its tables.
+	byAge, byChanges, byTags [len(ages)]tally
 }
 
-func (e *entry) add(event *sqlcollapse.Event) {
+// add counts an event. written says that one of its tables has been written to since the previous identical call.
+func (e *entry) add(event *sqlcollapse.Event, written bool) {
 	var failure errorCount
 	if event.Err != nil {
 		failure = kindOf(event.Err)
@@ -32,32 +34,23 @@ func (e *entry) add(event *sqlcollapse.Event) {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.Write = e.Write || isWrite(event)
+	e.Tables = event.Tables
+	e.Tags = event.Tags
+	e.MaxAge = max(e.MaxAge, event.MaxAge)
 	e.Calls++
 	e.InTx += one(event.InTx)
 	e.Diverged += one(event.Diverged)
 	e.Inconclusive += one(event.Inconclusive)
 	e.Waited = plus(e.Waited, event.Duration)
 	e.PeakWaiters = max(e.PeakWaiters, event.Waiters)
-	e.lastTook = cmp.Or(event.Execution, e.lastTook)
-	switch event.Outcome {
-	case sqlcollapse.OutcomeExecuted, sqlcollapse.OutcomeBypassed:
-		e.Executions++
-		e.executed.add(event.Quickest)
-		if event.Err == nil {
-			e.timings.add(cmp.Or(event.Execution, event.Duration))
-			e.queued = e.queued || event.Execution == 0 && !event.InTx
-		}
-	case sqlcollapse.OutcomeShared:
-		e.Shared++
-		e.spared.add(0)
-	case sqlcollapse.OutcomeCached, sqlcollapse.OutcomeStale:
-		e.Cached++
-		if event.Err == nil { // StaleIfError answers only after the database was tried
-			e.spared.add(0)
-		}
+	e.addOutcome(event)
+	if event.Stream.DependsOn != "" || event.Stream.NotCached != "" {
+		e.Stream = event.Stream
+		e.Stream.Answered = false
 	}
 	if event.Reason == sqlcollapse.ReasonObserve {
-		e.addObserved(event)
+		e.addObserved(event, written)
 	}
 	if event.Reason != "" {
 		e.addReason(event.Reason, event.Detail)
@@ -65,21 +58,56 @@ func (e *entry) add(event *sqlcollapse.Event) {
 	if event.KeptApartBy != "" {
 		e.addReason(keptApart, event.KeptApartBy)
 	}
+	if event.Differs != "" {
+		e.addReason(differs, event.Differs)
+	}
 	if event.Err != nil {
 		e.addError(failure)
 	}
 }
 
-func (e *entry) addObserved(event *sqlcollapse.Event) {
+// isWrite leaves out a query that calls an unknown function, unless it is meant to run alone. It may well be a read.
+func isWrite(event *sqlcollapse.Event) bool {
+	switch event.Reason {
+	case sqlcollapse.ReasonBypass, sqlcollapse.ReasonModeOff:
+		return event.Write
+	}
+	return event.Reason == sqlcollapse.ReasonWrite
+}
+
+func (e *entry) addOutcome(event *sqlcollapse.Event) {
+	switch event.Outcome {
+	case sqlcollapse.OutcomeExecuted, sqlcollapse.OutcomeBypassed:
+		e.Executions++
+		if event.Err == nil {
+			e.timings.add(cmp.Or(event.Execution, event.Duration), event.Quickest)
+			e.timings.queued += one(event.Execution == 0)
+		}
+	case sqlcollapse.OutcomeShared:
+		e.Shared++
+		e.spared++
+		if event.Execution > 0 {
+			e.answered.add(event.Execution)
+		}
+	case sqlcollapse.OutcomeCached, sqlcollapse.OutcomeStale:
+		e.Cached++
+		e.spared += one(event.Err == nil) // StaleIfError answers only after the database was tried
+	}
+}
+
+func (e *entry) addObserved(event *sqlcollapse.Event, written bool) {
 	e.Observed++
 	e.Overlapped += one(event.Waiters > 1)
 	e.Shareable += one(event.Shareable)
 	for i := range ages {
 		if event.Repeated[i] {
-			e.repeated[i].add(event.Quickest)
+			e.byAge[i].add(event.Execution)
 		}
 		if event.Unchanged[i] {
-			e.unchanged[i].add(event.Quickest)
+			e.byChanges[i].add(event.Execution)
+		}
+		if event.Unchanged[i] && !written {
+			e.byTags[i].add(event.Execution)
 		}
 	}
 }
@@ -120,22 +148,31 @@ func (e *entry) addError(failure errorCount) {
 	e.Errors = append(e.Errors, failure)
 }
 
-func (e *entry) snapshot(o overhead) statement {
+func (e *entry) snapshot(o overhead, u usage) statement {
 	e.mu.Lock()
-	s, low, least := e.statement, cmp.Or(e.timings.low(), e.lastTook), e.timings.least
-	// A spread far beyond what waiting explains is work: some arguments are dearer than others.
-	if spread := e.timings.spread(); o.spread > 0 && !e.queued && spread > times(spreadMargin, o.spread) {
-		least = max(least, plus(low, spread-o.spread-o.wait))
+	defer e.mu.Unlock()
+	s, t := e.statement, e.timings
+	if t.count == 0 {
+		t.add(e.answered.mean(), 0)
 	}
-	total := func(c cost) time.Duration { return c.work(low, least, o) }
-	s.Time, s.Saved = total(e.executed), total(e.spared)
+	p := priceOf(&t, o, u)
+	s.Rough = !p.known
+	s.Executed = saving{s.Executions, p.of(s.Executions)}
+	s.Spared = saving{s.Shared + s.Cached, p.ofSpared(e.spared, s.Executions)}
+	s.Time = s.Executed.Time.Guess
+	s.Saved = s.Spared.Time.Guess
+
+	savingOf := func(part tally) saving { return saving{part.count, p.ofPart(part, t.tally)} }
 	for i, age := range ages {
-		all, same := e.repeated[i], e.unchanged[i]
-		s.Repeats[i] = repeats{age, all.calls, total(all), same.calls, total(same)}
+		all, same := savingOf(e.byAge[i]), savingOf(e.byChanges[i])
+		s.Repeats[i] = repeats{age, all.Calls, all.Time.Guess, same.Calls, same.Time.Guess, all, same, savingOf(e.byTags[i])}
 	}
+
 	// Never nil, so that JSON has a list.
-	s.Reasons, s.Errors = append([]reasonCount{}, s.Reasons...), append([]errorCount{}, s.Errors...)
-	e.mu.Unlock()
+	s.Reasons = append([]reasonCount{}, s.Reasons...)
+	s.Errors = append([]errorCount{}, s.Errors...)
+	// Any statement has runs of new ids. Only what differs in nearly every call is why it does not repeat.
+	s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == differs && r.Calls*4 < s.Calls*3 })
 	slices.SortStableFunc(s.Reasons, func(a, b reasonCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	slices.SortStableFunc(s.Errors, func(a, b errorCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	return s

@@ -3,6 +3,7 @@ package debugpage
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
@@ -18,9 +19,9 @@ var explanations = map[sqlcollapse.Reason]string{
 	sqlcollapse.ReasonBadOption:   "have a comment that is not understood, or a negative duration: correct the mark",
 	sqlcollapse.ReasonBadTag:      "have a tag that is malformed, lacks its argument or is past a limit: correct the tag",
 	sqlcollapse.ReasonUnsafe:      "lock, vary or depend on their connection, perhaps behind a view or policy, and cannot be shared",
-	sqlcollapse.ReasonUnknownFunc: "call a function that might write: if it only reads, list it in ReadOnlyFuncs",
+	sqlcollapse.ReasonUnknownFunc: "call a function that might write: list the function in ReadOnlyFuncs, if it only reads",
 	sqlcollapse.ReasonCatalog:     "came while the catalog was slow to say what their views and policies do",
-	sqlcollapse.ReasonScope:       "lack a scope, or have two that disagree: set one with WithScope or Config.Scope",
+	sqlcollapse.ReasonScope:       "lack a scope, or have two that disagree: set a scope with WithScope or Config.Scope",
 	sqlcollapse.ReasonArgument:    "have an argument that cannot be compared: pass a basic type or a driver.Valuer",
 	sqlcollapse.ReasonOversize:    "have results that are too large, or lately could not be shared: see MaxResultBytes",
 	sqlcollapse.ReasonUncopyable:  "return a value that cannot be copied",
@@ -29,18 +30,21 @@ var explanations = map[sqlcollapse.Reason]string{
 	sqlcollapse.ReasonMaxWait:     "waited too long for an in-flight query: see MaxWait",
 }
 
-// keptApart is listed like a reason, though such a call could have been shared had another had its value.
-const keptApart sqlcollapse.Reason = "context_value"
+// These are listed like reasons, though such a call could have been shared had another been the same.
+const (
+	keptApart sqlcollapse.Reason = "context_value"
+	differs   sqlcollapse.Reason = "differs"
+)
 
 // inTransactions are the explanations that go by an event's Detail.
 var inTransactions = map[engine.TxCause]string{
 	engine.CauseNotEnabled: "are in transactions: set ShareInTx",
-	engine.CauseIsolation:  "are in transactions that are not READ COMMITTED: use that level where it will do",
+	engine.CauseIsolation:  "are in transactions that are not READ COMMITTED: use READ COMMITTED where it will do",
 	engine.CauseStatement:  "follow a write or an unshared statement in their transaction: read first, and mark every read before them",
 	engine.CauseClock:      "use their transaction's clock, as now() does: use statement_timestamp(), or pass the time",
 	engine.CauseSession:    "are in transactions on a connection that was in use or changed by SET: begin on the pool, and use SET LOCAL",
 	engine.CauseLongSetup:  "are in transactions with more than 32 statements or 64 KiB of setup: make several settings in one statement",
-	engine.CauseServers:    "are in transactions on a pool that reaches several servers: connect to one",
+	engine.CauseServers:    "are in transactions on a pool that reaches several servers: connect to one server",
 	engine.CauseUnknown:    "are in transactions on a server that does not answer as PostgreSQL does",
 	engine.CauseWrites:     "write or lock, the server says, or follow a read in their transaction that did",
 	engine.CauseFailure:    "are in transactions that had already failed",
@@ -50,49 +54,99 @@ var inTransactions = map[engine.TxCause]string{
 
 // Explanation completes the sentence "These reads …".
 func (r reasonCount) Explanation() string {
-	if r.Reason == keptApart {
+	switch r.Reason {
+	case keptApart:
 		return "never repeat, because the driver reads a context value under the key " + r.Detail +
-			" that keeps differing: if it does not decide rows, name it in Config.IgnoreValue"
+			" that keeps differing: name the key in Config.IgnoreValue, if its value does not decide rows"
+	case differs:
+		return "do not repeat, because " + r.Detail + " differs each time" + cureFor(r.Detail)
 	}
-	return cmp.Or(inTransactions[engine.TxCause(r.Detail)], explanations[r.Reason], "ran alone: "+string(r.Reason))
+	return cmp.Or(inTransactions[engine.TxCause(r.Detail)], explanations[r.Reason], "ran alone ("+string(r.Reason)+")")
+}
+
+// cureFor takes an event's Differs. It has no cure for an id or a search term, which are meant to differ.
+func cureFor(part string) string {
+	switch {
+	case strings.Contains(part, "Time"):
+		return ": round the time, with Truncate"
+	case part == "a comment":
+		return ": leave the comment out"
+	case part == "the scope", part == "the transaction's setup":
+		return ": leave out what does not decide rows, such as a request id"
+	}
+	return ""
 }
 
 // Culprit returns the function, keyword or type behind r, if it has one.
 func (r reasonCount) Culprit() string {
-	if inTransactions[engine.TxCause(r.Detail)] != "" {
+	if inTransactions[engine.TxCause(r.Detail)] != "" || r.Reason == keptApart || r.Reason == differs {
 		return ""
 	}
 	return r.Detail
 }
 
-// Matters reports whether r says more than the page's mode does.
-func (r reasonCount) Matters() bool { return r.Reason != sqlcollapse.ReasonObserve || r.Detail != "" }
+// Matters reports whether r says more than the page's mode does, and the step that leaves ModeObserve.
+func (r reasonCount) Matters() bool { return r.Reason != sqlcollapse.ReasonObserve }
 
-// obstacles returns a sentence for each thing that keeps at least one in a hundred reads from being shared.
-func obstacles(statements []statement, reads int64) []string {
-	type obstacle struct {
-		explanation string
-		calls       int64
-	}
+// An obstacle is one explanation, and the reads that it is about.
+type obstacle struct {
+	reasonCount // the first
+	reads       saving
+	labels      []string
+}
+
+// obstacles returns the most frequent first.
+func (r *report) obstacles() []obstacle {
 	var all []obstacle
-	for _, s := range statements {
-		for _, r := range s.Reasons {
-			if !r.Matters() || s.reads() == 0 {
+	for _, s := range r.Statements {
+		for _, reason := range s.Reasons {
+			if s.Write || !reason.Matters() && reason.Detail == "" {
 				continue
 			}
-			i := slices.IndexFunc(all, func(o obstacle) bool { return o.explanation == r.Explanation() })
+			i := slices.IndexFunc(all, func(o obstacle) bool { return o.Explanation() == reason.Explanation() })
 			if i < 0 {
-				i, all = len(all), append(all, obstacle{explanation: r.Explanation()})
+				i = len(all)
+				all = append(all, obstacle{reasonCount: reason})
 			}
-			all[i].calls += r.Calls
+			share := min(float64(reason.Calls)/float64(max(s.Executions, 1)), 1)
+			all[i].reads = all[i].reads.plus(saving{reason.Calls, s.Executed.Time.scaled(share)})
+			label := s.Label()
+			if culprit := reason.Culprit(); culprit != "" {
+				label += " (" + culprit + ")"
+			}
+			all[i].labels = append(all[i].labels, label)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b obstacle) int { return cmp.Compare(b.calls, a.calls) })
+	slices.SortStableFunc(all, func(a, b obstacle) int { return cmp.Compare(b.reads.Calls, a.reads.Calls) })
+	return all
+}
+
+// obstacleSentences has one for each thing that keeps at least one in a hundred reads from being shared.
+func (r *report) obstacleSentences() []string {
 	sentences := []string{} // never nil, so that JSON has a list
-	for _, o := range all {
-		if o.calls*100 >= reads {
-			sentences = append(sentences, percent(o.calls, reads)+" of reads "+o.explanation+".")
+	for _, o := range r.obstacles() {
+		if o.reads.Calls*100 >= r.Total.Reads {
+			sentences = append(sentences, percent(o.reads.Calls, r.Total.Reads)+" of reads "+o.Explanation()+".")
 		}
 	}
 	return sentences
+}
+
+// obstacleSteps returns the obstacles that matter and have a cure, which in an explanation follows the colon.
+func (r *report) obstacleSteps() []step {
+	var steps []step
+	for _, o := range r.obstacles() {
+		why, cure, curable := strings.Cut(o.Explanation(), ": ")
+		if curable && o.Matters() && r.matters(o.reads) {
+			steps = append(steps, step{
+				Kind:   stepObstacle,
+				Title:  strings.TrimSuffix(sentence(cure), "."),
+				Gain:   "Saves at most " + r.Share(o.reads) + ".",
+				Notes:  []string{"These reads " + why + ": " + list(o.labels) + "."},
+				Manual: "observing.md#why-a-read-is-not-shared",
+				saves:  o.reads,
+			})
+		}
+	}
+	return steps
 }

@@ -1,7 +1,6 @@
 package debugpage
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -10,63 +9,93 @@ import (
 
 // A report is what the page shows. Its field names are those of the JSON.
 type report struct {
-	Mode       string
-	Since      time.Time // of all but Stats, which are since the Source was made
-	Stats      sqlcollapse.Stats
-	Dropped    int64 // statements that made room for others
-	Rough      bool  // waiting is so much of every execution that the times and their order may be wrong
-	Total      total
-	Obstacles  []string
-	Statements []statement
+	Mode            string
+	Since           time.Time
+	Next            []step
+	Stats           sqlcollapse.Stats
+	Dropped         int64 // statements that made room for others
+	Rough           bool  // the times in Total are only guesses
+	ServerTimes     bool  // pg_stat_statements has answered
+	Total           total
+	Obstacles       []string
+	MissedEvictions []sqlcollapse.MissedEviction
+	Writes          []write
+	MoreWrites      bool // there are more than Writes has room for
+	Statements      []statement
 
-	Sort string `json:"-"`
+	View       view `json:"-"`
+	UsesStream bool `json:"-"` // the advice does
+
+	server server
 }
 
-// A total adds up the statements that read. Reads also has the calls of those that were dropped.
+// A total adds up the statements that read, also those that were dropped.
 type total struct {
 	Reads, Executions, Shared, Cached, Observed, CouldSaveCalls int64
 	Time, Saved, Waited, CouldSave                              time.Duration
 
-	// What the marks would save if the statements whose rows change went without tags.
+	// The same as CouldSaveCalls and CouldSave, since no statement's Mark has a tag.
 	UntaggedCalls int64
 	UntaggedTime  time.Duration
+
+	Executed, Spared saving `json:"-"`
 }
 
-// Worth is the database time that the reads would take if nothing were shared.
-func (t total) Worth() time.Duration { return plus(t.Time, t.Saved) }
-
-// Spared counts the reads that did not reach the database.
-func (t total) Spared() int64 { return t.Shared + t.Cached }
-
 func (t *total) add(s *statement) {
+	if s.Write {
+		return
+	}
 	t.Reads += s.Calls
 	t.Executions += s.Executions
 	t.Shared += s.Shared
 	t.Cached += s.Cached
 	t.Observed += s.Observed
+	t.Waited = plus(t.Waited, s.Waited)
+	t.Executed = t.Executed.plus(s.Executed)
+	t.Spared = t.Spared.plus(s.Spared)
+	t.Time = t.Executed.Time.Guess
+	t.Saved = t.Spared.Time.Guess
 	t.CouldSaveCalls += s.CouldSaveCalls
-	untagged := cmp.Or(s.Untagged(), &repeats{Calls: s.CouldSaveCalls, Time: s.CouldSave})
-	t.UntaggedCalls, t.UntaggedTime = t.UntaggedCalls+untagged.Calls, plus(t.UntaggedTime, untagged.Time)
-	t.Time, t.Saved = plus(t.Time, s.Time), plus(t.Saved, s.Saved)
-	t.Waited, t.CouldSave = plus(t.Waited, s.Waited), plus(t.CouldSave, s.CouldSave)
+	t.CouldSave = plus(t.CouldSave, s.CouldSave)
+	t.UntaggedCalls = t.CouldSaveCalls
+	t.UntaggedTime = t.CouldSave
 }
 
-func (h *handler) report(order string) *report {
-	r := h.table.report()
-	r.Mode, r.Stats, r.Sort = h.source.Mode().String(), h.source.Stats(), order
+func (h *handler) report(v view) *report {
+	var server server
+	if !h.table.isEmpty() {
+		server = h.asker.ask(h.source)
+	}
+	r := h.table.report(server.usages)
+	r.server = server
+	r.View = v
+	r.Mode = h.source.Mode().String()
+	r.Stats, r.MissedEvictions = h.baseline.Load().since(h.source)
+	r.ServerTimes = server.usages != nil
+	r.UsesStream = r.Stats.Stream.Enabled || r.CanStream() && !v.NoStream
 	for i := range r.Statements {
-		s := &r.Statements[i]
-		s.advise()
-		if s.reads() > 0 {
-			r.Total.add(s)
+		r.advise(&r.Statements[i])
+		r.Total.add(&r.Statements[i])
+	}
+	r.Rough = !r.Total.Executed.Time.Known()
+	r.Obstacles = r.obstacleSentences()
+	r.Next = r.nextSteps()
+	for i, s := range r.Next {
+		if s.Kind != stepObstacle {
+			r.Next[i].SavesCalls = s.saves.Calls
 		}
 	}
-	r.Obstacles = obstacles(r.Statements, r.Total.Reads)
-	slices.SortStableFunc(r.Statements, func(a, b statement) int { return orders[order](&a, &b) })
+	for _, s := range r.Statements {
+		for i, offer := range s.Offers {
+			s.Offers[i].SavesCalls = offer.saves.Calls
+			s.Offers[i].Gain = s.Saves(offer.saves)
+		}
+	}
+	slices.SortStableFunc(r.Statements, func(a, b statement) int { return orders[v.Sort](&a, &b) })
 	return r
 }
 
-// Diverged returns the statements whose rows seem to go by who asks.
-func (r *report) Diverged() []statement {
-	return slices.DeleteFunc(slices.Clone(r.Statements), func(s statement) bool { return s.Diverged == 0 })
+// CanStream reports whether the handle has no change stream, and as far as the page knows could have one.
+func (r *report) CanStream() bool {
+	return r.server.postgres && !r.server.cannotStream && !r.Stats.Stream.Enabled
 }

@@ -2,6 +2,7 @@ package debugpage
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
@@ -10,8 +11,11 @@ import (
 
 // A statement is one row of the page. Its field names are those of the JSON.
 type statement struct {
-	Name      string
-	Statement string
+	identity
+	Write  bool   // it is no read, and so no part of the totals
+	Tables string // that it names
+	Tags   string
+	MaxAge time.Duration // the longest that its calls accept
 
 	Calls      int64
 	Executions int64 // calls that the database answered
@@ -19,26 +23,66 @@ type statement struct {
 	Cached     int64 // stale ones included
 	InTx       int64
 
-	// Time is the database's time for the executions, and Saved for the other calls. Both are estimates. Waited is
-	// all that the callers waited, for a connection, the network and a CPU too.
+	// Time is the database's time for the executions, and Saved for the other calls. With Rough they and the times below
+	// are only guesses, which the page does not show. Waited is all that the callers waited, and is measured.
 	Time, Saved, Waited time.Duration
+	Rough               bool
 
 	// These are from ModeObserve.
 	Observed       int64 // calls that nothing but the mode, or ShareInTx, kept from being shared
 	Overlapped     int64
 	Shareable      int64
 	Repeats        [len(ages)]repeats
-	Mark           string // to paste into the SQL; empty if none is advised
-	CouldSaveCalls int64  // by Mark, if writes evict the results that they change
+	Mark           string        // to paste into the SQL; empty if none is advised
+	MayBeOld       time.Duration // the rows, with Mark
+	CouldSaveCalls int64         // by Mark as it stands
 	CouldSave      time.Duration
+	Offers         []step // ways to cache it without the change stream
 
+	Stream       sqlcollapse.StreamEvent // the latest, without Answered
 	Diverged     int64
 	Inconclusive int64
 	PeakWaiters  int
 	Reasons      []reasonCount
 	Errors       []errorCount
 
-	advised int // the index in Repeats that Mark is for
+	Executed, Spared saving `json:"-"`
+}
+
+// An identity tells statements apart. Statement alone would not, since a long one is cut.
+type identity struct {
+	Name        string
+	Statement   string
+	fingerprint uint64
+}
+
+func identityOf(event *sqlcollapse.Event) identity {
+	return identity{event.Name, event.Statement, event.Fingerprint}
+}
+
+// Label names the statement within a sentence.
+func (id identity) Label() string {
+	const head, tail = 20, 50 // statements with the same columns differ at their ends
+	if id.Name != "" {
+		return id.Name
+	}
+	if text := []rune(id.Statement); len(text) > head+tail {
+		return "“" + string(text[:head]) + " … " + string(text[len(text)-tail:]) + "”"
+	}
+	return "“" + id.Statement + "”"
+}
+
+// A saving is some calls, and the database's time for them.
+type saving struct {
+	Calls int64
+	Time  amount
+}
+
+func (s saving) plus(o saving) saving { return saving{s.Calls + o.Calls, s.Time.plus(o.Time)} }
+
+// beyond returns how much more s is than o. Its time is only a guess.
+func (s saving) beyond(o saving) saving {
+	return saving{s.Calls - o.Calls, amount{Guess: s.Time.Guess - o.Time.Guess}}
 }
 
 // ages are those of [sqlcollapse.Event].Repeated.
@@ -51,6 +95,8 @@ type repeats struct {
 	Time          time.Duration
 	Unchanged     int64 // if writes evict the results that they change
 	UnchangedTime time.Duration
+
+	byAge, byChanges, byTags saving
 }
 
 type reasonCount struct {
@@ -66,24 +112,20 @@ type errorCount struct {
 	Calls    int64
 }
 
-// Worth is the database time that s would take if nothing were shared.
-func (s statement) Worth() time.Duration { return plus(s.Time, s.Saved) }
-
-// reads leaves out the calls of a statement that writes.
-func (s *statement) reads() int64 {
-	for _, r := range s.Reasons {
-		if r.Reason == sqlcollapse.ReasonWrite {
-			return 0
-		}
+// AlwaysFails reports whether no call has succeeded.
+func (s *statement) AlwaysFails() bool {
+	var failed int64
+	for _, e := range s.Errors {
+		failed += e.Calls
 	}
-	return s.Calls
+	return failed == s.Calls
 }
 
 // orders are the values of ?sort=.
 var orders = map[string]func(a, b *statement) int{
-	"time": byRank,
+	"time": func(a, b *statement) int { return cmp.Compare(b.Time, a.Time) },
 	"name": func(a, b *statement) int {
-		return cmp.Compare(cmp.Or(a.Name, a.Statement), cmp.Or(b.Name, b.Statement))
+		return cmp.Compare(strings.ToLower(cmp.Or(a.Name, a.Statement)), strings.ToLower(cmp.Or(b.Name, b.Statement)))
 	},
 	"saving":   func(a, b *statement) int { return cmp.Compare(plus(b.Saved, b.CouldSave), plus(a.Saved, a.CouldSave)) },
 	"calls":    func(a, b *statement) int { return cmp.Compare(b.Calls, a.Calls) },
@@ -92,7 +134,8 @@ var orders = map[string]func(a, b *statement) int{
 	"executed": func(a, b *statement) int { return cmp.Compare(b.Executions, a.Executions) },
 }
 
-func byRank(a, b *statement) int {
-	return cmp.Or(cmp.Compare(b.Worth(), a.Worth()), cmp.Compare(b.Calls, a.Calls),
-		cmp.Compare(a.Statement, b.Statement), cmp.Compare(a.Name, b.Name))
+// byRank goes by the database time that a statement would take if nothing were shared.
+func byRank(a, b statement) int {
+	return cmp.Or(cmp.Compare(plus(b.Time, b.Saved), plus(a.Time, a.Saved)), cmp.Compare(b.Calls, a.Calls),
+		cmp.Compare(a.Statement, b.Statement), cmp.Compare(a.Name, b.Name), cmp.Compare(a.fingerprint, b.fingerprint))
 }

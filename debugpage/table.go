@@ -25,27 +25,43 @@ type table struct {
 	entries map[identity]*entry
 	since   time.Time
 
-	dropped, droppedReads int64
-}
+	dropped      int64
+	droppedTotal total
 
-type identity struct{ name, statement string }
+	writes writes
+}
 
 func (t *table) record(_ context.Context, event sqlcollapse.Event) {
 	t.mu.RLock()
-	e := t.entries[identity{event.Name, event.Statement}]
+	written := t.lookBack(&event)
+	e := t.entries[identityOf(&event)]
 	if e != nil {
-		e.add(&event)
+		e.add(&event, written)
 	}
 	t.mu.RUnlock()
 	if e == nil {
-		t.insert(&event)
+		t.insert(&event, written)
 	}
 }
 
-func (t *table) insert(event *sqlcollapse.Event) {
+// lookBack reports whether one of the event's tables has been written to since the previous identical call. If that call
+// was before the last reset, it makes the event no repeat.
+func (t *table) lookBack(event *sqlcollapse.Event) (written bool) {
+	if event.SincePrevious == 0 {
+		return false
+	}
+	previous := time.Now().Add(-event.SincePrevious)
+	if !previous.After(t.since) {
+		clear(event.Repeated[:])
+		clear(event.Unchanged[:])
+	}
+	return t.writes.since(previous, event.Tables)
+}
+
+func (t *table) insert(event *sqlcollapse.Event, written bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	id := identity{event.Name, event.Statement}
+	id := identityOf(event)
 	e := t.entries[id]
 	if e == nil {
 		if t.entries == nil {
@@ -54,68 +70,61 @@ func (t *table) insert(event *sqlcollapse.Event) {
 		if len(t.entries) == maxStatements {
 			t.makeRoom()
 		}
-		e = &entry{statement: statement{Name: event.Name, Statement: event.Statement}}
+		e = &entry{statement: statement{identity: id}}
 		t.entries[id] = e
 	}
-	e.add(event)
+	e.add(event, written)
 }
 
 // makeRoom drops the entries of the lowest rank, but those that diverged last of all. It needs the write lock.
 func (t *table) makeRoom() {
-	statements, _ := ranked(slices.Collect(maps.Values(t.entries)))
+	statements := ranked(slices.Collect(maps.Values(t.entries)), nil)
 	slices.SortStableFunc(statements, func(a, b statement) int { return cmp.Compare(min(b.Diverged, 1), min(a.Diverged, 1)) })
 	for _, s := range statements[keptStatements:] {
-		delete(t.entries, identity{s.Name, s.Statement})
+		delete(t.entries, s.identity)
 		t.dropped++
-		t.droppedReads += s.reads()
+		t.droppedTotal.add(&s)
 	}
 }
 
 func (t *table) reset() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.entries, t.since, t.dropped, t.droppedReads = nil, time.Now(), 0, 0
+	t.entries = nil
+	t.since = time.Now()
+	t.dropped = 0
+	t.droppedTotal = total{}
+	t.writes.reset()
 }
 
-// report returns the table's part of a report.
-func (t *table) report() *report {
+func (t *table) isEmpty() bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.entries) == 0
+}
+
+// report returns the table's part of a report. Its Total has only the statements that were dropped.
+func (t *table) report(usages map[uint64]usage) *report {
 	t.mu.RLock()
 	entries := slices.Collect(maps.Values(t.entries))
-	r := &report{Since: t.since, Dropped: t.dropped, Total: total{Reads: t.droppedReads}}
+	r := &report{Since: t.since, Dropped: t.dropped, Total: t.droppedTotal}
 	t.mu.RUnlock()
-	var o overhead
-	r.Statements, o = ranked(entries)
-	r.Rough = o.wait > tooBusy
+	r.Statements = ranked(entries, usages)
+	r.Writes, r.MoreWrites = t.writes.list()
 	return r
 }
 
-func ranked(entries []*entry) ([]statement, overhead) {
-	statements, o := make([]statement, len(entries)), overheadOf(entries)
-	for i, e := range entries {
-		statements[i] = e.snapshot(o)
-	}
-	slices.SortFunc(statements, func(a, b statement) int { return byRank(&a, &b) })
-	return statements, o
-}
-
-func overheadOf(entries []*entry) overhead {
-	var usual, least, spread []time.Duration
+func ranked(entries []*entry, usages map[uint64]usage) []statement {
+	var o overhead
 	for _, e := range entries {
 		e.mu.Lock()
-		if t := &e.timings; t.count >= enoughExecutions {
-			usual = append(usual, e.executed.total(t.low())/time.Duration(e.executed.calls))
-			least, spread = append(least, t.least), append(spread, t.spread())
-		}
+		o.consider(&e.timings)
 		e.mu.Unlock()
 	}
-	if len(usual) < enoughStatements {
-		return overhead{}
+	statements := make([]statement, len(entries))
+	for i, e := range entries {
+		statements[i] = e.snapshot(o, usages[e.fingerprint])
 	}
-	quickest := slices.Index(usual, slices.Min(usual))
-	o := overhead{roundTrip: slices.Min(least), spread: max(spread[quickest], 1)}
-	o.wait = max(usual[quickest]-o.roundTrip, 0)
-	if o.roundTrip >= maxRoundTrip {
-		o.roundTrip = 0
-	}
-	return o
+	slices.SortFunc(statements, byRank)
+	return statements
 }

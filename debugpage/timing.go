@@ -7,97 +7,143 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 )
 
-// On a busy machine most of a quick query's time, as its caller sees it, is spent waiting for a CPU. Waiting only adds
-// time, so the database's part is estimated from the quickest executions. And it adds about as much to every statement,
-// so the quickest statement shows how much is left even in those.
+// What a caller measures includes the network, a proxy and waits for a CPU, which for a quick query can be a hundred times
+// the database's work. So a statement is priced by pg_stat_statements if that has it. If not, its time is known only where
+// it is far above the quickest statement's, which has all of the same overhead. Any other time is a guess, good for
+// ordering statements and never shown.
 const (
-	lowQuantile = 0.1
+	enoughExecutions = 20
+	clearlySlower    = 5 // times the quickest statement
 
-	// A statement's time counts as work where it exceeds so many times the waiting of the quickest one.
-	lowMargin, spreadMargin = 2, 4
+	// The first execution on each connection is slower. That hardly shows among many, or beside a slow statement's work.
+	manyExecutions = 1000
+	slowStatement  = 10 * time.Millisecond
 
-	enoughStatements, enoughExecutions = 3, 20                 // for one statement to be taken as trivial
-	leastWork                          = 15 * time.Microsecond // that even such a statement is
-	tooBusy                            = time.Millisecond      // of waiting in the quickest executions, which hides the work
-	maxRoundTrip                       = 2 * time.Millisecond  // a statement that always takes longer is at work
+	leastWork    = 15 * time.Microsecond // that even a trivial statement is
+	maxRoundTrip = 2 * time.Millisecond  // a statement that always takes longer is at work
 )
 
-// timings is a histogram with four buckets for each doubling, from a microsecond to over an hour.
-type timings struct {
-	count   int64
-	least   time.Duration
-	buckets [128]struct {
-		count int64
-		sum   time.Duration
-	}
+// An amount is some of the database's time. It is at least sure, and at most doubt more.
+type amount struct {
+	Guess       time.Duration
+	sure, doubt time.Duration
 }
 
-func (t *timings) add(d time.Duration) {
+// Known reports whether Guess is right within a factor of two.
+func (a amount) Known() bool { return a.doubt <= a.sure }
+
+func (a amount) plus(b amount) amount {
+	return amount{plus(a.Guess, b.Guess), plus(a.sure, b.sure), plus(a.doubt, b.doubt)}
+}
+
+// scaled takes a share from 0 to 1.
+func (a amount) scaled(share float64) amount {
+	if share == 1 { // the longest Duration would not survive a float
+		return a
+	}
+	scale := func(d time.Duration) time.Duration { return time.Duration(share * float64(d)) }
+	return amount{scale(a.Guess), scale(a.sure), scale(a.doubt)}
+}
+
+// A tally counts executions and adds up their times, as their callers measured them.
+type tally struct {
+	count int64
+	sum   time.Duration
+}
+
+func (t *tally) add(d time.Duration) {
+	t.count++
+	t.sum = plus(t.sum, d)
+}
+
+func (t tally) mean() time.Duration { return t.sum / time.Duration(max(t.count, 1)) }
+
+// timings are those of one statement's executions that succeeded.
+type timings struct {
+	tally
+	least    time.Duration
+	quickest tally // of Event.Quickest
+	queued   int64 // executions whose time includes the wait for a connection
+}
+
+func (t *timings) add(d, quickest time.Duration) {
 	if t.count == 0 || d < t.least {
 		t.least = d
 	}
-	i := int(4 * math.Log2(float64(max(d.Microseconds(), 1))))
-	b := &t.buckets[min(i, len(t.buckets)-1)]
-	t.count, b.count, b.sum = t.count+1, b.count+1, plus(b.sum, d)
-}
-
-// low returns the lowQuantile, or zero if there are no timings.
-func (t *timings) low() time.Duration {
-	var below int64
-	for _, b := range &t.buckets {
-		below += b.count
-		if float64(below) > lowQuantile*float64(t.count) {
-			return b.sum / time.Duration(b.count)
-		}
-	}
-	return 0
-}
-
-// spread returns how far the mean of all but the slowest tenth lies above low.
-func (t *timings) spread() time.Duration {
-	var sum time.Duration
-	n := t.count - t.count/10
-	left := n
-	for _, b := range &t.buckets {
-		if take := min(b.count, left); take > 0 {
-			sum, left = plus(sum, times(take, b.sum/time.Duration(b.count))), left-take
-		}
-	}
-	return max(sum/time.Duration(max(n, 1))-t.low(), 0)
-}
-
-// An overhead is what every execution has besides the database's work, as the quickest statement shows it. It is
-// zero if no statement can stand for that.
-type overhead struct {
-	roundTrip time.Duration
-	wait      time.Duration // that is left in the quickest executions
-	spread    time.Duration // of the others
-}
-
-// A cost counts calls, and adds up their quickest times. One statement can be a hundred times dearer for a large
-// tenant than for a small one, so a call's own quickest time is used where it has one.
-type cost struct {
-	calls, untimed int64
-	quickest       time.Duration
-}
-
-func (c *cost) add(quickest time.Duration) {
-	c.calls++
-	c.quickest = plus(c.quickest, quickest)
-	if quickest == 0 {
-		c.untimed++
+	t.tally.add(d)
+	if quickest > 0 {
+		t.quickest.add(quickest)
 	}
 }
 
-// total takes low for each call that has no time of its own.
-func (c cost) total(low time.Duration) time.Duration {
-	return plus(c.quickest, times(c.untimed, low))
+// An overhead is what every execution has besides the database's work, as the quickest statement shows it. Both are zero
+// if no statement has run often enough.
+type overhead struct{ mean, least time.Duration }
+
+func (o *overhead) consider(t *timings) {
+	if t.count < enoughExecutions {
+		return
+	}
+	if o.mean == 0 || t.mean() < o.mean {
+		o.mean = t.mean()
+	}
+	if t.least < maxRoundTrip && (o.least == 0 || t.least < o.least) {
+		o.least = t.least
+	}
 }
 
-// work is total without the overhead. No call counts for less than least, less a round trip.
-func (c cost) work(low, least time.Duration, o overhead) time.Duration {
-	atLeast := times(c.calls, max(least-o.roundTrip, min(least, leastWork)))
-	return max(c.total(low)-times(c.calls, o.roundTrip+lowMargin*o.wait), atLeast)
+// A price is the database's time for one execution of a statement.
+type price struct {
+	each  time.Duration
+	most  time.Duration // that each can be, if it is not known
+	known bool
+
+	// typical says that each also holds for calls that were not executed. A cached statement's few executions may all
+	// have been slow first ones.
+	typical bool
+}
+
+// priceOf goes by u if the server has the statement.
+func priceOf(t *timings, o overhead, u usage) price {
+	if u.calls > 0 {
+		each := u.total / time.Duration(u.calls)
+		return price{each: each, most: each, known: true, typical: isTypical(u.calls, each, u.least)}
+	}
+	if t.count >= enoughExecutions && t.queued*10 <= t.count && t.mean() >= times(clearlySlower, o.mean) {
+		each := t.mean() - o.mean
+		return price{each: each, most: each, known: true, typical: isTypical(t.count, t.mean(), t.least)}
+	}
+	quick := max(t.quickest.mean(), t.least)
+	return price{each: max(quick-o.least, min(quick, leastWork)), most: t.mean()}
+}
+
+func isTypical(executions int64, mean, least time.Duration) bool {
+	return executions >= manyExecutions || least >= slowStatement || mean <= times(2, least)
+}
+
+// of returns the time of so many executions.
+func (p price) of(calls int64) amount {
+	total := times(calls, p.each)
+	if p.known {
+		return amount{Guess: total, sure: total}
+	}
+	return amount{Guess: total, doubt: times(calls, max(p.most, leastWork))}
+}
+
+// ofSpared returns the time that calls would have taken which were not executed.
+func (p price) ofSpared(calls, executions int64) amount {
+	p.known = p.known && (p.typical || calls <= executions)
+	return p.of(calls)
+}
+
+// ofPart returns the time of some of the executions in all. One statement can be a hundred times dearer for a large
+// tenant than for a small one, and the large tenant's calls are the ones that repeat.
+func (p price) ofPart(part, all tally) amount {
+	if all.mean() > 0 {
+		p.each = time.Duration(float64(p.each) * float64(part.mean()) / float64(all.mean()))
+		p.most = part.mean()
+	}
+	return p.of(part.count)
 }
 
 // plus and times stop at the longest Duration, 292 years, which ten thousand steady waiters reach in eleven days.

@@ -111,6 +111,14 @@ func (b *browser) click(selector string) {
 	b.send(http.MethodPost, b.find(selector)+"/click", object{}, nil)
 }
 
+const tabKey, enterKey = "\uE004", "\uE007"
+
+func (b *browser) press(key string) {
+	b.t.Helper()
+	keys := []object{{"type": "keyDown", "value": key}, {"type": "keyUp", "value": key}}
+	b.send(http.MethodPost, "/actions", object{"actions": []object{{"type": "key", "id": "keyboard", "actions": keys}}}, nil)
+}
+
 func (b *browser) eval(expression string) (value any) {
 	b.t.Helper()
 	b.send(http.MethodPost, "/execute/sync", object{"script": "return " + expression, "args": []any{}}, &value)

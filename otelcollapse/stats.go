@@ -47,6 +47,7 @@ func observeStats(meter metric.Meter, common labels, stats func() sqlcollapse.St
 		waitTime = m.seconds("sqlcollapse.pool.wait_time", "Time spent waiting for real connections.")
 		closed   = m.counter("sqlcollapse.pool.closed", "{connection}", "Real connections closed by a limit of the pool.")
 	)
+	stream := newStreamMetrics(&m)
 	if m.err != nil {
 		return nil, m.err
 	}
@@ -92,6 +93,8 @@ func observeStats(meter metric.Meter, common labels, stats func() sqlcollapse.St
 		number(closed, s.Pool.MaxIdleClosed, limitKey.String("max_idle"))
 		number(closed, s.Pool.MaxIdleTimeClosed, limitKey.String("max_idle_time"))
 		number(closed, s.Pool.MaxLifetimeClosed, limitKey.String("max_lifetime"))
+
+		stream.observe(o, common, s.Stream)
 		return nil
 	}, m.made...)
 }

@@ -63,7 +63,7 @@ func collect(t *testing.T, reader sdk.Reader) map[string]float64 {
 	return got
 }
 
-// seriesOf names the series of each field of Stats. Two fields are only the sums of others.
+// seriesOf names the series of each field of Stats. A sum of other fields has none, and nor has a text.
 var seriesOf = map[string]string{
 	"Executions":              "counter sqlcollapse.flight.executed{}",
 	"Shared":                  "counter sqlcollapse.call.shared{}",
@@ -95,6 +95,16 @@ var seriesOf = map[string]string{
 	"Pool.MaxIdleClosed":      "counter sqlcollapse.pool.closed{sqlcollapse.pool.limit=max_idle}",
 	"Pool.MaxIdleTimeClosed":  "counter sqlcollapse.pool.closed{sqlcollapse.pool.limit=max_idle_time}",
 	"Pool.MaxLifetimeClosed":  "counter sqlcollapse.pool.closed{sqlcollapse.pool.limit=max_lifetime}",
+	"Stream.Enabled":          "",
+	"Stream.Following":        "level sqlcollapse.stream.following{}",
+	"Stream.Problem":          "",
+	"Stream.Remedy":           "",
+	"Stream.Lag":              "gauge sqlcollapse.stream.lag{}",
+	"Stream.Hits":             "counter sqlcollapse.stream.hits{}",
+	"Stream.Evictions":        "counter sqlcollapse.stream.evictions{}",
+	"Stream.Rows":             "counter sqlcollapse.stream.rows{}",
+	"Stream.Statements":       "counter sqlcollapse.stream.statements{}",
+	"Stream.Restarts":         "counter sqlcollapse.stream.restarts{}",
 }
 
 func TestEveryFieldOfStatsIsAMetric(t *testing.T) {
@@ -107,6 +117,9 @@ func TestEveryFieldOfStatsIsAMetric(t *testing.T) {
 			switch value.Interface().(type) {
 			case int, int64:
 				value.SetInt(n)
+			case bool:
+				value.SetBool(true)
+				n = 1
 			case time.Duration:
 				value.SetInt(n * int64(time.Second))
 			case map[sqlcollapse.Reason]int64:
@@ -132,6 +145,19 @@ func TestEveryFieldOfStatsIsAMetric(t *testing.T) {
 	}
 	if got := collect(t, reader); !maps.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+func TestStreamHasMetricsOnlyIfThereIsOne(t *testing.T) {
+	for _, enabled := range []bool{false, true} {
+		provider, reader := newProvider()
+		stats := sqlcollapse.Stats{Stream: sqlcollapse.StreamStats{Enabled: enabled}}
+		if _, err := observeStats(provider.Meter(""), nil, func() sqlcollapse.Stats { return stats }); err != nil {
+			t.Fatal(err)
+		}
+		if following, reported := collect(t, reader)[seriesOf["Stream.Following"]]; following != 0 || reported != enabled {
+			t.Errorf("with Enabled %v, following is %v and reported is %v", enabled, following, reported)
+		}
 	}
 }
 

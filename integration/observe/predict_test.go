@@ -37,6 +37,7 @@ type report struct {
 		Name, Mark     string
 		CouldSaveCalls int64
 		Time           time.Duration
+		Rough          bool
 	}
 }
 
@@ -84,7 +85,7 @@ func run(t *testing.T, pg *rig.Postgres, dsn string, cfg sqlcollapse.Config, mar
 	each, total := map[string]usage{}, usage{}
 	for name, statement := range statements {
 		// The server replaces the limit, and since PostgreSQL 18 it drops the comment with the name.
-		text, _, _ := strings.Cut(statement.sql, " LIMIT")
+		text, _, _ := strings.Cut(statement, " LIMIT")
 		var u usage
 		rig.Must(t, pg.Admin.QueryRow(`SELECT sum(calls), (sum(total_exec_time) * 1e6)::bigint FROM pg_stat_statements
 			WHERE strpos(query, $1) > 0`, text).Scan(&u.calls, &u.time))
@@ -115,13 +116,12 @@ func TestPagePredictsWhatItsMarksSave(t *testing.T) {
 	}
 	_, after, left := run(t, pg, server.DSN, sqlcollapse.Config{ShareInTx: true}, marks)
 
-	dearest := r.Statements[0].Name
 	for _, s := range r.Statements {
 		was := before[s.Name]
 		t.Logf("%-11s %6d calls, %6d predicted, %6d saved; %6v on the page, %6v on the server; %s", s.Name, was.calls,
 			s.CouldSaveCalls, was.calls-after[s.Name].calls, s.Time.Round(time.Millisecond), was.time.Round(time.Millisecond), s.Mark)
-		if was.time > before[dearest].time {
-			dearest = s.Name
+		if s.Rough || (s.Time-was.time).Abs() > was.time/100 {
+			t.Errorf("the page does not have the server's time for %s", s.Name)
 		}
 	}
 	saved := total.calls - left.calls
@@ -134,10 +134,6 @@ func TestPagePredictsWhatItsMarksSave(t *testing.T) {
 	}
 	if math.Abs(float64(r.Total.CouldSaveCalls-saved)) > float64(saved)/4 || saved < total.calls/3 {
 		t.Errorf("of %d reads, the page predicted %d and the marks saved %d", total.calls, r.Total.CouldSaveCalls, saved)
-	}
-	// The server's times include its own waits for a CPU, so they are only logged.
-	if first := r.Statements[0].Name; first != "Dashboard" {
-		t.Errorf("the first statement is %s, and the server's dearest is %s", first, dearest)
 	}
 	if len(r.Obstacles) != 1 || !strings.HasSuffix(r.Obstacles[0], "% of reads are in transactions: set ShareInTx.") {
 		t.Errorf("the obstacles are %q", r.Obstacles)

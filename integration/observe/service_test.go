@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-
-	"github.com/sqlcollapse/sqlcollapse"
 )
 
 const tenants, usersEach, issuesEach = 50, 12, 60
@@ -33,19 +31,19 @@ const (
 	ownRows    = "tenant = tenant()"
 )
 
-// statements are by name. The table is what a tag stands for, in one tenant.
-var statements = map[string]struct{ table, sql string }{
-	"ListFlags":   {"", "SELECT name, enabled FROM flags"},
-	"GetSession":  {"", "SELECT tenant FROM users WHERE id = $1"},
-	"GetSettings": {"settings", "SELECT version FROM settings WHERE " + ownRows},
-	"GetUser":     {"users", "SELECT id, version FROM users WHERE id = $1"},
-	"GetIssue":    {"issues", "SELECT id, assignee, version FROM issues WHERE id = $1"},
-	"Board":       {"issues", "SELECT assignee, id, version FROM issues WHERE " + ownRows + " ORDER BY version DESC, id DESC LIMIT 8"},
-	"MyIssues":    {"issues", "SELECT id, version FROM issues WHERE assignee = $1"},
-	"Dashboard":   {"events", "SELECT kind, count(*) FROM events WHERE " + ownRows + " GROUP BY kind"},
+// statements are by name.
+var statements = map[string]string{
+	"ListFlags":   "SELECT name, enabled FROM flags",
+	"GetSession":  "SELECT tenant FROM users WHERE id = $1",
+	"GetSettings": "SELECT version FROM settings WHERE " + ownRows,
+	"GetUser":     "SELECT id, version FROM users WHERE id = $1",
+	"GetIssue":    "SELECT id, assignee, version FROM issues WHERE id = $1",
+	"Board":       "SELECT assignee, id, version FROM issues WHERE " + ownRows + " ORDER BY version DESC, id DESC LIMIT 8",
+	"MyIssues":    "SELECT id, version FROM issues WHERE assignee = $1",
+	"Dashboard":   "SELECT kind, count(*) FROM events WHERE " + ownRows + " GROUP BY kind",
 }
 
-// A service is a small issue tracker with many tenants, whose writes evict by table and tenant.
+// A service is a small issue tracker with many tenants.
 type service struct {
 	db    *sql.DB
 	marks map[string]string // by name
@@ -70,13 +68,8 @@ type querier interface {
 }
 
 func (s *service) serve(ctx context.Context, r request) (err error) {
-	tagged := func(table string) context.Context { return sqlcollapse.WithTags(ctx, fmt.Sprint(table, ":", r.tenant)) }
 	read := func(on querier, name string, args ...any) (firstColumn []any) {
-		query := "-- name: " + name + " :many\n" + s.marks[name] + " " + statements[name].sql
-		ctx := ctx
-		if table := statements[name].table; table != "" {
-			ctx = tagged(table)
-		}
+		query := "-- name: " + name + " :many\n" + s.marks[name] + " " + statements[name]
 		firstColumn, readErr := column(ctx, on, query, args...)
 		err = errors.Join(err, readErr)
 		return firstColumn
@@ -89,7 +82,7 @@ func (s *service) serve(ctx context.Context, r request) (err error) {
 		return txErr
 	}
 	write := func(table, where string, id int) {
-		_, writeErr := tx.ExecContext(tagged(table), "UPDATE "+table+" SET version = version + 1 WHERE "+where+" = $1", id)
+		_, writeErr := tx.ExecContext(ctx, "UPDATE "+table+" SET version = version + 1 WHERE "+where+" = $1", id)
 		err = errors.Join(err, writeErr)
 	}
 	switch {

@@ -13,7 +13,7 @@ type Inspection struct {
 	Analyzer *sqltext.Analyzer
 	HasFleet bool
 
-	// Ask sends a question of our own on any connection.
+	// Ask sends a question of our own on any connection. It must follow a call, which shows what the session hooks read.
 	Ask func(ctx context.Context, sql string) (Table, error)
 }
 
@@ -28,7 +28,7 @@ var errCannotAsk = errors.New("sqlcollapse: the database cannot be asked outside
 // while a connection in the pool is in a transaction, which an error would abort.
 func (e *Engine[R]) askWithoutCall(ctx context.Context, sql string) (Table, error) {
 	session, _ := e.SessionID(ctx)
-	if e.cfg.Mock || !e.backend.Dialled() || session != "" || e.backend.InTransaction() {
+	if session != "" || e.backend.InTransaction() {
 		return nil, errCannotAsk
 	}
 	watch := new(ctxvalues.Watch)
