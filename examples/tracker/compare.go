@@ -31,6 +31,7 @@ func compare(ctx context.Context, t testserver.TB, o options, out io.Writer, p *
 	}
 	printComparison(out, m[0], m[1])
 	printVerdict(out, m[1].Verdict)
+	printMissedEvictions(out, m[1].missed)
 	return wrongAnswer(m[0].Verdict, m[1].Verdict)
 }
 
@@ -68,6 +69,9 @@ func measure(ctx context.Context, s *servers, o options, p *progress.Display, va
 		playing.Go(func() {
 			time.Sleep(time.Duration(i) * stagger)
 			m, err := d.play(ctx, trace, &done)
+			if err == nil {
+				m.missed, err = d.missedEvictions(ctx)
+			}
 			if err == nil {
 				m.cpu, err = d.stop()
 			}

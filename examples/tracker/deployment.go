@@ -8,9 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/load"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service"
 )
+
+// secret is common to all deployments. They have one Redis, and an instance that meets another secret there caches nothing.
+var secret = rand.Text()
 
 // A deployment is the service's instances, its worker and a database that nothing else uses.
 type deployment struct {
@@ -25,6 +29,7 @@ type measurement struct {
 	load.Result
 	statements []statement
 	cpu        time.Duration // of the instances, from start to exit
+	missed     []sqlcollapse.MissedEviction
 }
 
 func (s *servers) deploy(ctx context.Context, v variant, o options) (*deployment, error) {
@@ -41,7 +46,8 @@ func (s *servers) deploy(ctx context.Context, v variant, o options) (*deployment
 	s.t.Cleanup(func() { db.Close() })
 	d.target.Worker = service.NewSQLStore(db)
 
-	settings := instanceSettings{Variant: v, Pgx: o.pgx, DropTag: o.dropTag, DSN: dsn, Redis: s.redis, Secret: rand.Text()}
+	settings := instanceSettings{Variant: v, Pgx: o.pgx, DropTag: o.dropTag, DSN: dsn, Redis: s.redis, Secret: secret}
+	settings.CheckHits = o.checkHits
 	for i := range d.target.URLs {
 		p, err := startProcess(settings)
 		if err != nil {

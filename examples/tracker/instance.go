@@ -20,6 +20,7 @@ const (
 type instanceSettings struct {
 	Variant            variant
 	Pgx                bool
+	CheckHits          float64
 	DropTag            string
 	DSN, Redis, Secret string
 }
@@ -51,6 +52,7 @@ func serve(encoded string) error {
 	if s.Variant == observing {
 		mux.Handle(pagePath, debugpage.Handler(source))
 	}
+	mux.Handle(missedPath, serveMissedEvictions(source))
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/signal"
 	"slices"
@@ -33,6 +34,7 @@ type options struct {
 	rate         int
 	length       time.Duration
 	seed         uint64
+	checkHits    float64
 }
 
 func main() {
@@ -74,6 +76,7 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	flags.IntVar(&o.rate, "rate", 100, "requests a second")
 	flags.DurationVar(&o.length, "for", time.Minute, "how long the load lasts")
 	flags.Uint64Var(&o.seed, "seed", 1, "picks the requests")
+	flags.Float64Var(&o.checkHits, "check-hits", 0, "run this `share` of the cache hits again, to look for missed evictions")
 	flags.SetOutput(io.Discard) // main prints the error
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
@@ -88,6 +91,8 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 		return o, fmt.Errorf("-rate must be from 10 to 1000, not %d", o.rate)
 	case o.length < time.Second || o.length > 10*time.Minute: // every answer is kept until the end, to be checked
 		return o, fmt.Errorf("-for must be from 1s to 10m, not %v", o.length)
+	case o.checkHits < 0 || o.checkHits > 1 || math.IsNaN(o.checkHits):
+		return o, fmt.Errorf("-check-hits must be from 0 to 1, not %v", o.checkHits)
 	case o.dropTag != "" && !slices.Contains(tags, o.dropTag):
 		return o, fmt.Errorf("-drop-tag must be %s, not %q", strings.Join(tags, " or "), o.dropTag)
 	case o.dropTag != "" && o.observe:

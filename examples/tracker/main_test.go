@@ -28,6 +28,7 @@ func TestLoad(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Run("right tags", func(t *testing.T) { testRightTagsRaiseNoAlarm(t, s) })
 	for name, pgx := range map[string]bool{"sql": false, "pgx": true} {
 		t.Run(name, func(t *testing.T) {
 			o := options{pgx: pgx, rate: 50, length: 2 * time.Second, seed: 1}

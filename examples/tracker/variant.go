@@ -36,6 +36,7 @@ func (s instanceSettings) openSQL() (service.Store, debugpage.Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	cfg.CheckHits = s.CheckHits
 	db, err := service.OpenSQL(s.DSN, cfg)
 	if err != nil {
 		return nil, nil, err
@@ -66,6 +67,7 @@ func (s instanceSettings) openPgx() (service.Store, debugpage.Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	cfg.CheckHits = s.CheckHits
 	pool, err := service.OpenPgx(context.Background(), s.DSN, cfg)
 	if err != nil {
 		return nil, nil, err

@@ -74,6 +74,8 @@ func (f *freezer) freeze() { f.unlessFrozen(func() { f.frozen = true }) }
 // A handle is either front end.
 type handle interface {
 	Stats() sc.Stats
+	MissedEvictions() []sc.MissedEviction
+	WaitForChecks(context.Context) error
 	Subscribe(func(context.Context, sc.Event)) func()
 	Forget(ctx context.Context, query string, args ...any)
 	ForgetTags(ctx context.Context, tags ...string) error
