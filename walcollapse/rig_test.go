@@ -159,6 +159,8 @@ type rig struct {
 	stream *Stream
 	source *source
 	log    *logbook
+
+	stopRecording func()
 }
 
 const publishAll = "CREATE PUBLICATION sqlcollapse FOR ALL TABLES"
@@ -185,7 +187,7 @@ func (r *rig) start(dsn string, cfg Config) {
 	}
 	r.t.Cleanup(func() { stream.Close() })
 	r.stream, r.source = stream, stream.source
-	r.source.Listen(r.recorder)
+	r.stopRecording = r.source.Listen(r.recorder)
 }
 
 // following is newRig on the shared server, with all tables published, once the stream follows.

@@ -65,7 +65,10 @@ func (d *database) Prepare(string) (driver.Stmt, error)          { return nil, e
 func (d *database) Begin() (driver.Tx, error)                    { return nil, errors.ErrUnsupported }
 func (d *database) Close() error                                 { return nil }
 
-func (d *database) QueryContext(ctx context.Context, _ string, _ []driver.NamedValue) (driver.Rows, error) {
+func (d *database) QueryContext(ctx context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
+	if query != "SELECT answer" {
+		return nil, errors.ErrUnsupported // It has no catalog.
+	}
 	d.queries.Add(1)
 	for d.waiters() < callers && ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
