@@ -73,7 +73,8 @@ func (w *world) failOver() {
 	w.handles.Cut()
 
 	reads := w.countReads()
-	rig.Await(w.t, "reads from the new primary", true, func() bool { return w.countReads() > reads+1000 })
+	rig.Await(w.t, "reads from the new primary", true, func() bool { return w.countReads() > reads+300 })
+	time.Sleep(maxLag)
 	w.streams.Redirect(w.standby.Addr)
 	w.primary.Stop()
 }

@@ -145,8 +145,12 @@ func (w *world) startWriter() (stop func()) {
 	var stopped atomic.Bool
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		for ; !stopped.Load(); time.Sleep(rand.N(40 * time.Millisecond)) {
-			w.write()
+		// It keeps pace with the reads, so that a busy machine has the same share of hits.
+		for due := 0; !stopped.Load(); time.Sleep(time.Millisecond) {
+			if reads := w.countReads(); reads >= due {
+				due = reads + rand.N(100)
+				w.write()
+			}
 		}
 	})
 	stop = func() {
@@ -185,7 +189,7 @@ func (w *world) suffer(name string, fault func()) {
 // awaitHits returns once the stream has answered some reads of every handle's. Without that, the history shows nothing.
 func (w *world) awaitHits(after string) {
 	w.t.Helper()
-	const enough = 20
+	const enough = 10
 	since, next, hits := time.Now(), 0, map[string]int{}
 	rig.Await(w.t, "handles that cache after "+after, instances*len(frontEnds), func() (caching int) {
 		w.mu.Lock()

@@ -67,7 +67,7 @@ func randomWrite(handle string) op {
 
 func randomOp(handle string) op {
 	o := randomWrite(handle)
-	if rand.N(40) == 0 {
+	if rand.N(60) == 0 {
 		return o
 	}
 	o.Write = false
