@@ -34,7 +34,7 @@ func TestREADME(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		connector := rig.Adopt(t, db)
+		rig.Adopt(t, db)
 
 		err = db.QueryRowContext(ctx, "SELECT /* sqlcollapse */ name FROM products WHERE id = $1", id).Scan(&name)
 		rig.Must(t, err)
@@ -52,8 +52,10 @@ func TestREADME(t *testing.T) {
 			_, err = db.ExecContext(ctx, setName, id, "teapot")
 			rig.Must(t, err)
 		}
-		if s := connector.Stats(); s.Executions != 4 || s.Cached != 2 {
-			t.Errorf("%d executions and %d cached results, want 4 and 2", s.Executions, s.Cached)
+		connector, _ := sqlcollapse.ConnectorOf(db) // fails only if db is not wrapped
+		stats := connector.Stats()
+		if stats.Executions != 4 || stats.Cached != 2 {
+			t.Errorf("%d executions and %d cached results, want 4 and 2", stats.Executions, stats.Cached)
 		}
 		return nil
 	}(t.Context(), 7))
