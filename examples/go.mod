@@ -9,6 +9,8 @@ require (
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/jackc/pgio v1.0.0 // indirect
+	github.com/jackc/pglogrepl v0.0.0-20251213150135-2e8d0df862c1 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/maypok86/otter/v2 v2.4.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
@@ -25,6 +27,7 @@ require (
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/sqlcollapse/sqlcollapse/rediscollapse v0.0.0-20261230033830-15b10deaf3e6
+	github.com/sqlcollapse/sqlcollapse/walcollapse v0.0.0-00010101000000-000000000000
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.41.0 // indirect
 	modernc.org/libc v1.80.1 // indirect
@@ -36,3 +39,5 @@ require (
 replace github.com/sqlcollapse/sqlcollapse => ../
 
 replace github.com/sqlcollapse/sqlcollapse/rediscollapse => ../rediscollapse
+
+replace github.com/sqlcollapse/sqlcollapse/walcollapse => ../walcollapse

@@ -25,10 +25,11 @@ func compare(ctx context.Context, t testserver.TB, o options, out io.Writer, p *
 	}
 	printSetting(out, s, o)
 	fmt.Fprintln(out, "It runs twice, side by side and from a cold start: bare, and wrapped in sqlcollapse.")
-	m, err := measure(ctx, s, o, p, bare, wrapped)
+	m, err := measure(ctx, s, o, p, bare, o.variant())
 	if err != nil {
 		return err
 	}
+	printSetupSQL(out, m[1].setupSQL)
 	printComparison(out, m[0], m[1])
 	printVerdict(out, m[1].Verdict)
 	printMissedEvictions(out, m[1].missed)

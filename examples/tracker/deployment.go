@@ -22,11 +22,13 @@ type deployment struct {
 	database  string
 	target    load.Target
 	instances []*process
+	setupSQL  string // what the change stream needed
 }
 
 // A measurement is what a load cost one deployment.
 type measurement struct {
 	load.Result
+	setupSQL   string
 	statements []statement
 	cpu        time.Duration // of the instances, from start to exit
 	missed     []sqlcollapse.MissedEviction
@@ -46,8 +48,19 @@ func (s *servers) deploy(ctx context.Context, v variant, o options) (*deployment
 	s.t.Cleanup(func() { db.Close() })
 	d.target.Worker = service.NewSQLStore(db)
 
-	settings := instanceSettings{Variant: v, Pgx: o.pgx, DropTag: o.dropTag, DSN: dsn, Redis: s.redis, Secret: secret}
-	settings.CheckHits = o.checkHits
+	settings := instanceSettings{Variant: v, Pgx: o.pgx, DropTag: o.dropTag, DSN: dsn, Secret: secret, CheckHits: o.checkHits}
+	switch v {
+	case wrapped:
+		settings.Redis = s.redisAddr()
+	case following:
+		settings.StreamDSN = s.directDSN(streamRole, d.database)
+		if d.setupSQL, err = s.prepareForStream(ctx, d.database); err != nil {
+			return nil, err
+		}
+	}
+	if err := resetStatements(ctx, s.admin, d.database); err != nil {
+		return nil, err
+	}
 	for i := range d.target.URLs {
 		p, err := startProcess(settings)
 		if err != nil {
@@ -64,6 +77,7 @@ func (d *deployment) play(ctx context.Context, trace load.Trace, done *atomic.In
 	if m.Result, err = load.Run(ctx, trace, d.target, done); err != nil {
 		return m, err
 	}
+	m.setupSQL = d.setupSQL
 	m.statements, err = statementsOf(ctx, d.servers.admin, d.database)
 	return m, err
 }

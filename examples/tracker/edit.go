@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service"
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service/sqldb"
 )
 
-// An edit changes each query on its way out of sqlc's code. That shows the service as it was before it had marks, or
-// with a mistake in them, and spares it a second query.sql.
+// An edit changes each query on its way out of sqlc's code. That shows the service as it was before it had marks, with
+// other marks, or with a mistake in them, and spares it a second copy of that code.
 type edit func(query string) string
 
 var anyMark = regexp.MustCompile(`/\* sqlcollapse .*?\*/ `)
@@ -24,6 +25,8 @@ func (s instanceSettings) edit() edit {
 	switch {
 	case s.Variant == observing:
 		return func(query string) string { return anyMark.ReplaceAllString(query, "") }
+	case s.Variant == following:
+		return fromChangesFile
 	case s.DropTag != "":
 		return strings.NewReplacer("UPDATE /* sqlcollapse tag="+s.DropTag+":$1 */", "UPDATE").Replace
 	}
@@ -66,6 +69,10 @@ func (e editedSQL) QueryRowContext(ctx context.Context, query string, args ...an
 	return e.DBTX.QueryRowContext(ctx, e.edit(query), args...)
 }
 
+func (e editedSQL) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return e.DBTX.ExecContext(ctx, e.edit(query), args...)
+}
+
 type editedPool struct {
 	service.PgxPool
 	edit edit
@@ -87,6 +94,10 @@ func (e editedPool) Begin(ctx context.Context) (pgx.Tx, error) {
 type editedTx struct {
 	pgx.Tx
 	edit edit
+}
+
+func (e editedTx) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	return e.Tx.Exec(ctx, e.edit(query), args...)
 }
 
 func (e editedTx) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {

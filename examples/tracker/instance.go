@@ -23,6 +23,7 @@ type instanceSettings struct {
 	CheckHits          float64
 	DropTag            string
 	DSN, Redis, Secret string
+	StreamDSN          string
 }
 
 // instanceMain prints its URL, and serves until its input ends. So it never outlives the program that started it.
@@ -47,9 +48,12 @@ func serve(encoded string) error {
 	if err != nil {
 		return err
 	}
+	if s.Variant == wrapped {
+		store = service.Tagged(store)
+	}
 	mux := http.NewServeMux()
 	mux.Handle("/", service.Handler(store))
-	if s.Variant == observing {
+	if s.Variant == observing || s.Variant == following {
 		mux.Handle(pagePath, debugpage.Handler(source))
 	}
 	mux.Handle(missedPath, serveMissedEvictions(source))

@@ -3,6 +3,7 @@
 //
 //	go run ./examples/tracker                # on database/sql
 //	go run ./examples/tracker -pgx           # on pgx's own interface
+//	go run ./examples/tracker -changes       # with PostgreSQL's change stream, in place of tags and Redis
 //	go run ./examples/tracker -observe       # before any mark: the page says what to mark
 //	go run ./examples/tracker -drop-tag user # the load notices a write that evicts nothing
 //
@@ -30,6 +31,7 @@ import (
 
 type options struct {
 	pgx, observe bool
+	changes      bool
 	dropTag      string
 	rate         int
 	length       time.Duration
@@ -71,6 +73,7 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	tags := []string{"issue", "user"}
 	flags := flag.NewFlagSet("tracker", flag.ContinueOnError)
 	flags.BoolVar(&o.pgx, "pgx", false, "use pgx's own interface in place of database/sql")
+	flags.BoolVar(&o.changes, "changes", false, "follow PostgreSQL's change stream, and use no tags and no Redis")
 	flags.BoolVar(&o.observe, "observe", false, "run the service without its marks, in ModeObserve, and serve the page until Ctrl-C")
 	flags.StringVar(&o.dropTag, "drop-tag", "", "make a mistake: leave this `tag` off the writes ("+strings.Join(tags, " or ")+")")
 	flags.IntVar(&o.rate, "rate", 100, "requests a second")
@@ -97,6 +100,8 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 		return o, fmt.Errorf("-drop-tag must be %s, not %q", strings.Join(tags, " or "), o.dropTag)
 	case o.dropTag != "" && o.observe:
 		return o, errors.New("-observe runs without tags, so -drop-tag has none to drop")
+	case o.changes && (o.observe || o.dropTag != ""):
+		return o, errors.New("-changes goes with neither -observe nor -drop-tag")
 	}
 	return o, nil
 }

@@ -32,12 +32,17 @@ func TestLoad(t *testing.T) {
 	for name, pgx := range map[string]bool{"sql": false, "pgx": true} {
 		t.Run(name, func(t *testing.T) {
 			o := options{pgx: pgx, rate: 50, length: 2 * time.Second, seed: 1}
-			m, err := measure(t.Context(), s, o, &progress.Display{W: io.Discard}, bare, wrapped)
+			m, err := measure(t.Context(), s, o, &progress.Display{W: io.Discard}, bare, wrapped, following)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if err := wrongAnswer(m[0].Verdict, m[1].Verdict); err != nil {
-				t.Error(err)
+			for _, after := range m[1:] {
+				if err := wrongAnswer(m[0].Verdict, after.Verdict); err != nil {
+					t.Error(err)
+				}
+			}
+			if m[2].reads().calls == 0 || m[2].named(ownReading).calls == 0 {
+				t.Errorf("the reads or the stream's statements are not counted: %v", m[2].statements)
 			}
 			// Even from a cold start, the flags and the users on a board repeat.
 			if before, after := m[0].reads().calls, m[1].reads().calls; after == 0 || after > before*9/10 {
@@ -45,6 +50,7 @@ func TestLoad(t *testing.T) {
 			}
 		})
 	}
+	t.Run("advice", func(t *testing.T) { testAdvice(t, s) })
 }
 
 func TestBadFlags(t *testing.T) {
@@ -53,6 +59,7 @@ func TestBadFlags(t *testing.T) {
 		"-for 1h":                 "-for must be",
 		"-drop-tag x":             "issue or user",
 		"-drop-tag user -observe": "none to drop",
+		"-changes -observe":       "goes with neither",
 		"pgx":                     "only flags",
 	} {
 		if _, err := parseFlags(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {

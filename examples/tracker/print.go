@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +26,13 @@ func printSetting(out io.Writer, s *servers, o options) {
 		o.rate, o.length, load.EventsPerSecond)
 }
 
+func printSetupSQL(out io.Writer, text string) {
+	if text != "" {
+		fmt.Fprintln(out, "\nThe change stream needed this SQL once. stream.Ready gave it, and the page the last line:")
+		fmt.Fprintln(out, strings.ReplaceAll("\n"+text, "\n", "\n   "))
+	}
+}
+
 func printComparison(out io.Writer, before, after measurement) {
 	const row = "%-24s %10v %10v %8v\n"
 	count := func(name string, before, after int) {
@@ -42,18 +51,18 @@ func printComparison(out io.Writer, before, after measurement) {
 
 	const detail = "%-24s %10v %10v %12v %10v\n"
 	fmt.Fprintf(out, "\n"+detail, "from pg_stat_statements", "calls bare", wrapped, "time bare", wrapped)
-	for _, name := range readNames(before) {
+	for _, name := range names(before, after) {
 		b, a := before.named(name), after.named(name)
-		fmt.Fprintf(out, detail, label(name), b.calls, a.calls, ms(b.time), ms(a.time))
+		fmt.Fprintf(out, detail, name, b.calls, a.calls, ms(b.time), ms(a.time))
 	}
 }
 
 func printStatements(out io.Writer, m measurement) {
 	const row = "%-24s %10v %10v\n"
 	fmt.Fprintf(out, "\n"+row, "from pg_stat_statements", "calls", "time")
-	for _, name := range readNames(m) {
+	for _, name := range names(m) {
 		s := m.named(name)
-		fmt.Fprintf(out, row, label(name), s.calls, ms(s.time))
+		fmt.Fprintf(out, row, name, s.calls, ms(s.time))
 	}
 	fmt.Fprintf(out, row, "all reads", m.reads().calls, ms(m.reads().time))
 }
@@ -64,21 +73,19 @@ func printVerdict(out io.Writer, v load.Verdict) {
 	fmt.Fprintln(out, "A write has to show at once on its own instance, in 1 s on the other, and in 10 s on the dashboard.")
 }
 
-// readNames ends with the empty name, which stands for all that is not a read.
-func readNames(m measurement) (names []string) {
-	for _, s := range m.statements {
-		if s.name != "" {
+// names returns the reads of the first measurement, and then whatever else the last has.
+func names(all ...measurement) (names []string) {
+	for _, s := range all[0].statements {
+		if s.isRead() && !slices.Contains(names, s.name) {
 			names = append(names, s.name)
 		}
 	}
-	return append(names, "")
-}
-
-func label(name string) string {
-	if name == "" {
-		return "writes, BEGIN and so on"
+	for _, name := range otherNames {
+		if all[len(all)-1].named(name).calls > 0 {
+			names = append(names, name)
+		}
 	}
-	return name
+	return names
 }
 
 func ms(d time.Duration) string {

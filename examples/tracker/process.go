@@ -11,7 +11,7 @@ import (
 )
 
 // A process is an instance as seen from outside. Each is a copy of this program, so that its CPU time is the
-// service's alone and it has only Redis in common with the other.
+// service's alone and it has at most Redis in common with the other.
 type process struct {
 	url   string
 	cmd   *exec.Cmd

@@ -16,20 +16,21 @@ type servers struct {
 	t         testserver.TB
 	admin     *sql.DB
 	dsn       url.URL // the service's, but for the database's name
-	redis     string
+	postgres  string  // its own address
+	redis     string  // empty until a deployment needs it
 	pgBouncer bool
 	databases int // made so far
 }
 
+// streamRole is the change stream's, which needs no right to any table.
+const streamRole = "tracker_stream"
+
 func startServers(ctx context.Context, t testserver.TB) (*servers, error) {
 	s := &servers{t: t, pgBouncer: testserver.Installed("pgbouncer")}
-	if !testserver.Installed("redis-server") && testserver.Installed("valkey-server") {
-		s.redis = testserver.Valkey(t).Addr
-	} else {
-		s.redis = testserver.Redis(t).Addr
-	}
-	postgres := testserver.OwnPostgres(t, "shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track_planning=on")
-	if err := fillTemplate(ctx, "postgres://postgres@"+postgres.Addr+"/template1?sslmode=disable"); err != nil {
+	postgres := testserver.OwnPostgres(t,
+		testserver.Logical("shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track_planning=on")...)
+	s.postgres = postgres.Addr
+	if err := fillTemplate(ctx, s.directDSN("postgres", "template1")); err != nil {
 		return nil, fmt.Errorf("filling the database: %w", err)
 	}
 
@@ -38,11 +39,11 @@ func startServers(ctx context.Context, t testserver.TB) (*servers, error) {
 		return nil, err
 	}
 	t.Cleanup(func() { s.admin.Close() })
-	if _, err := s.admin.ExecContext(ctx, "CREATE EXTENSION pg_stat_statements"); err != nil {
+	if _, err := s.admin.ExecContext(ctx, "CREATE EXTENSION pg_stat_statements; CREATE ROLE "+streamRole+" LOGIN"); err != nil {
 		return nil, err
 	}
 
-	dsn := "postgres://tracker@" + postgres.Addr + "/?sslmode=disable"
+	dsn := s.directDSN("tracker", "")
 	if s.pgBouncer {
 		// Before version 1.21, PgBouncer in transaction mode cannot keep prepared statements.
 		dsn = testserver.PgBouncer(t, dsn, "default_pool_size = 25") + "&default_query_exec_mode=exec"
@@ -53,6 +54,23 @@ func startServers(ctx context.Context, t testserver.TB) (*servers, error) {
 	}
 	s.dsn = *parsed
 	return s, nil
+}
+
+// directDSN does not lead through PgBouncer.
+func (s *servers) directDSN(role, database string) string {
+	return fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", role, s.postgres, database)
+}
+
+// redisAddr starts Redis or Valkey when it is first called.
+func (s *servers) redisAddr() string {
+	switch {
+	case s.redis != "":
+	case !testserver.Installed("redis-server") && testserver.Installed("valkey-server"):
+		s.redis = testserver.Valkey(s.t).Addr
+	default:
+		s.redis = testserver.Redis(s.t).Addr
+	}
+	return s.redis
 }
 
 // fillTemplate fills the database of which new ones are copies.

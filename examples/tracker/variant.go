@@ -18,11 +18,23 @@ const (
 	bare      variant = "bare"      // without sqlcollapse, so that the marks are only comments
 	wrapped   variant = "wrapped"   // as it is written
 	observing variant = "observing" // in ModeObserve, and with its marks taken out
+	following variant = "following" // with the change stream, and with changes.sql in place of query.sql
 )
 
+// variant returns the one that is compared with bare.
+func (o options) variant() variant {
+	if o.changes {
+		return following
+	}
+	return wrapped
+}
+
 func (s instanceSettings) config() (sqlcollapse.Config, error) {
-	if s.Variant == observing {
+	switch s.Variant {
+	case observing:
 		return sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, nil
+	case following:
+		return followChanges(s.StreamDSN)
 	}
 	return service.Config(redis.NewClient(&redis.Options{Addr: s.Redis}), []byte(s.Secret))
 }

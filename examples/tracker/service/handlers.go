@@ -7,7 +7,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/examples/tracker/service/sqldb"
 )
 
-func showIssue(r *http.Request, q Queries, me sqldb.Session) (page Page, err error) {
+func showIssue(r *http.Request, q Queries, _ sqldb.Session) (page Page, err error) {
 	ctx := r.Context()
 	issue, err := q.GetIssue(ctx, pathID(r))
 	if err != nil {
@@ -17,14 +17,14 @@ func showIssue(r *http.Request, q Queries, me sqldb.Session) (page Page, err err
 	if page.Project, err = q.GetProject(ctx, issue.ProjectID); err != nil {
 		return page, err
 	}
-	page.Settings, err = q.GetSettings(tagSettings(ctx, me.TenantID))
+	page.Settings, err = q.GetSettings(ctx)
 	return page, err
 }
 
 // showBoard asks for each assignee in turn, as code that grew a field at a time does.
-func showBoard(r *http.Request, q Queries, me sqldb.Session) (page Page, err error) {
+func showBoard(r *http.Request, q Queries, _ sqldb.Session) (page Page, err error) {
 	ctx := r.Context()
-	if page.Issues, err = q.ListBoard(tagIssueLists(ctx, me.TenantID), pathID(r)); err != nil {
+	if page.Issues, err = q.ListBoard(ctx, pathID(r)); err != nil {
 		return page, err
 	}
 	for _, issue := range page.Issues {
@@ -38,7 +38,7 @@ func showBoard(r *http.Request, q Queries, me sqldb.Session) (page Page, err err
 }
 
 func showMyIssues(r *http.Request, q Queries, me sqldb.Session) (Page, error) {
-	issues, err := q.ListAssigned(tagIssueLists(r.Context(), me.TenantID), me.UserID)
+	issues, err := q.ListAssigned(r.Context(), me.UserID)
 	return Page{Issues: issues}, err
 }
 
@@ -57,8 +57,8 @@ func showBilling(r *http.Request, q Queries, _ sqldb.Session) (page Page, err er
 	return page, err
 }
 
-func moveIssue(r *http.Request, q Queries, me sqldb.Session) (Page, error) {
-	issue, err := q.SetIssueStatus(tagIssueLists(r.Context(), me.TenantID), pathID(r), r.FormValue("status"))
+func moveIssue(r *http.Request, q Queries, _ sqldb.Session) (Page, error) {
+	issue, err := q.SetIssueStatus(r.Context(), pathID(r), r.FormValue("status"))
 	return Page{Issues: []sqldb.Issue{issue}}, err
 }
 
@@ -67,8 +67,8 @@ func renameMe(r *http.Request, q Queries, me sqldb.Session) (Page, error) {
 	return Page{Users: []sqldb.User{user}}, err
 }
 
-func changeTheme(r *http.Request, q Queries, me sqldb.Session) (Page, error) {
-	settings, err := q.SetTheme(tagSettings(r.Context(), me.TenantID), r.FormValue("theme"))
+func changeTheme(r *http.Request, q Queries, _ sqldb.Session) (Page, error) {
+	settings, err := q.SetTheme(r.Context(), r.FormValue("theme"))
 	return Page{Settings: settings}, err
 }
 

@@ -5,6 +5,8 @@
 //   - tags.go has the tags that only the request knows;
 //   - config.go has the Config.
 //
+// With PostgreSQL's change stream, changes.sql and changes.go take the place of all three.
+//
 // It runs on database/sql (sql.go) or on pgx (pgx.go). An application would have only one of those files.
 package service
 
