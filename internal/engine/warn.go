@@ -132,7 +132,7 @@ func advice(t *sqltext.Text, reason Reason) (cause, fix string) {
 		return "an option of Allow has a negative duration", "give it zero or more"
 	case reason == ReasonBadOption:
 		return "its sqlcollapse comment is not understood",
-			"use strict, relaxed, max-age=2s, stale-while-revalidate=10s, stale-if-error=1m, tag=user:$1, global, local or off"
+			"use strict, own-writes, relaxed, max-age=2s, stale-while-revalidate=10s, stale-if-error=1m, tag=user:$1, global, local or off"
 	case reason != ReasonUnsafe:
 		return "", ""
 	case t.Cause == sqltext.CauseDeniedFunc:
