@@ -2,6 +2,7 @@ package changes
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -117,7 +118,8 @@ func (w *world) write(sql string) bool {
 func (w *world) check(r read) bool {
 	w.t.Helper()
 	if err := w.compare(w.t.Context(), r); err != nil {
-		w.fail("%s with %v for the tenant %q: %v", r.sql, r.args, r.tenant, err)
+		args, _ := json.Marshal(r.args) // which shows what a pointer leads to
+		w.fail("%s with %s for the tenant %q: %v", r.sql, args, r.tenant, err)
 	}
 	return w.last.Stream.Answered
 }
@@ -221,7 +223,7 @@ var notesDDL = []string{
 	"GRANT SELECT ON notes, authors TO app; CREATE PUBLICATION sqlcollapse FOR TABLE notes, authors",
 }
 
-// checkWhichWritesEvict leaves the tables as it found them.
+// checkWhichWritesEvict can be repeated on the same tables.
 func (w *world) checkWhichWritesEvict() {
 	w.t.Helper()
 	r := read{"SELECT /* sqlcollapse strict */ body, name FROM notes n JOIN authors a ON a.id = author WHERE author = $1", []any{"01"}, "1"}

@@ -45,7 +45,7 @@ var shapes = []string{
 	"SELECT a.id FROM <from> a WHERE <a.where> <combine> SELECT b.ref FROM <from> b WHERE <b.where>",
 	"WITH a AS <not> MATERIALIZED (SELECT * FROM <from>) SELECT <a.columns> FROM a WHERE <a.where>",
 	"SELECT <a.columns> FROM (TABLE <table>) a WHERE <a.where>",
-	"WITH RECURSIVE r(n) AS (SELECT <org>::int UNION SELECT a.ref FROM r JOIN <from> a ON a.id = r.n) SELECT n FROM r",
+	"WITH RECURSIVE r(n) AS (SELECT <org>::bigint UNION SELECT a.ref FROM r JOIN <from> a ON a.id = r.n) SELECT n FROM r",
 	"SELECT a.ref FROM <table> a(org, id) WHERE a.id = <org>",
 	"SELECT a.id FROM <from> a WHERE <a.where> AND now() IS NOT NULL", // which cannot be cached
 }
