@@ -21,11 +21,7 @@ const firstUserOID = "16384"
 //
 // A row that is added and removed between two checks leaves no trace in a sum, and roles have no xmin that we may read.
 // The server's statistics count those changes, though up to some seconds late.
-const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_standby_names'),
-	(SELECT concat_ws(',', xmin,
-			(SELECT ` + versions + ` FROM pg_publication_rel WHERE prpubid = p.oid),
-			(SELECT ` + versions + ` FROM pg_publication_namespace WHERE pnpubid = p.oid))
-		FROM pg_publication p WHERE pubname = $1),
+const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_standby_names'), ` + publicationState + `,
 	ARRAY[
 		(SELECT sum(hashtextextended(concat_ws(',', oid, rolname, rolsuper, rolinherit, rolbypassrls), 0)) FROM pg_roles),
 		(SELECT ` + versions + ` FROM pg_auth_members),
@@ -46,6 +42,11 @@ const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_st
 		pg_stat_get_tuples_deleted('pg_auth_members'::regclass),
 		pg_stat_get_tuples_deleted('pg_policy'::regclass),
 		pg_stat_get_tuples_deleted('pg_inherits'::regclass)]`
+
+const publicationState = `(SELECT concat_ws(',', xmin,
+		(SELECT ` + versions + ` FROM pg_publication_rel WHERE prpubid = p.oid),
+		(SELECT ` + versions + ` FROM pg_publication_namespace WHERE pnpubid = p.oid))
+	FROM pg_publication p WHERE pubname = $1)`
 
 const isTemporarySchema = `(starts_with(nspname, 'pg_temp_') OR starts_with(nspname, 'pg_toast_temp_'))`
 

@@ -50,32 +50,39 @@ func identify(ctx context.Context, c *conn) (string, error) {
 }
 
 const fitnessQuestion = `SELECT /* walcollapse */ pg_is_in_recovery(), current_setting('wal_level'),
-	current_setting('synchronous_standby_names'), quote_ident(session_user),
+	current_setting('synchronous_standby_names'), quote_ident(session_user), ` + publicationState + `,
 	(SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot FROM pg_publication WHERE pubname = $1)`
 
-// inspect returns what is wrong with the server, and the session's role as SQL names it.
-func inspect(ctx context.Context, c *conn, publication string) (problems []*problem, role string, err error) {
+// An inspection is what the stream finds on a server before it takes a slot there.
+type inspection struct {
+	problems    []*problem
+	role        string // the session's, as SQL names it
+	publication string // its publicationState
+}
+
+func inspect(ctx context.Context, c *conn, publication string) (inspection, error) {
 	row, err := c.askRow(ctx, fitnessQuestion, publication)
 	if err != nil {
-		return nil, "", err
+		return inspection{}, err
 	}
-	inRecovery, walLevel, standbyNames, role, publicationFits := row[0], row[1], row[2], row[3], row[4]
+	inRecovery, walLevel, standbyNames, publicationFits := row[0], row[1], row[2], row[5]
 	if inRecovery == "t" {
-		return nil, "", errStandby
+		return inspection{}, errStandby
 	}
+	found := inspection{role: row[3], publication: row[4]}
 	if walLevel != "logical" {
-		problems = append(problems, errWALLevel)
+		found.problems = append(found.problems, errWALLevel)
 	}
 	if namesTheStream(standbyNames) {
-		problems = append(problems, errSynchronous)
+		found.problems = append(found.problems, errSynchronous)
 	}
 	switch publicationFits {
 	case "":
-		problems = append(problems, noPublication(publication))
+		found.problems = append(found.problems, noPublication(publication))
 	case "f":
-		problems = append(problems, unfitPublication(publication))
+		found.problems = append(found.problems, unfitPublication(publication))
 	}
-	return problems, role, nil
+	return found, nil
 }
 
 // namesTheStream reports whether a value of synchronous_standby_names could make the stream a standby.

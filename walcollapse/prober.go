@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// beatsPerMaxLag is how often the stream catches up unasked.
+	// The stream catches up unasked this many times in MaxLag, and at least once in longestBeat.
 	beatsPerMaxLag = 3
+	longestBeat    = time.Second
 
 	// gathering is how long a commit waits for a probe that it can share, with other commits or with its own writer.
 	gathering = 3 * time.Millisecond
@@ -66,6 +67,7 @@ type prober struct {
 
 func (p *prober) run(ctx context.Context) error {
 	p.started = time.Now()
+	p.nextBeat = p.started
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -103,7 +105,7 @@ func (p *prober) step(ctx context.Context) (next time.Time, err error) {
 		p.ledger.refuse(allowedAt)
 		needs.messageAt = allowedAt
 	}
-	if p.nextBeat.IsZero() || isDue(probeAt, now) {
+	if isDue(probeAt, now) {
 		return now, p.sendProbe(ctx)
 	}
 	return earlier(probeAt, needs.messageAt), nil
@@ -116,7 +118,7 @@ func (p *prober) sendProbe(ctx context.Context) error {
 	}
 	p.ledger.probed(answer)
 	if !answer.sent.Before(p.nextBeat) {
-		p.nextBeat = answer.sent.Add(p.maxLag / beatsPerMaxLag)
+		p.nextBeat = answer.sent.Add(min(p.maxLag/beatsPerMaxLag, longestBeat))
 		select {
 		case p.beats <- answer:
 		default:

@@ -103,7 +103,8 @@ func noPublication(name string) *problem {
 // publishTables never says FOR ALL TABLES, because the server refuses to update a published table that has no replica
 // identity, or from version 18 one whose identity has a generated column. A partitioned table passes its primary key on
 // to new partitions, but no other identity.
-const publishTables = `-- As the tables' owner. This publishes the tables that have a primary key or another replica identity.
+const publishTables = `-- Run this as the tables' owner, who needs GRANT CREATE ON DATABASE unless it owns that too.
+-- It publishes the tables that have a primary key or another replica identity.
 -- A published table must keep that, or the server refuses its updates and deletes. Run it again after adding tables.
 DO $$
 DECLARE t regclass;

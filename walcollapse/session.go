@@ -23,6 +23,7 @@ type session struct {
 	source                       *source
 	replication, probes, catalog *conn
 	serverID                     string
+	publication                  string // its publicationState, from before the wait for open transactions
 
 	ledger  *ledger
 	watcher *watcher
@@ -33,11 +34,6 @@ func (s *source) follow(ctx context.Context, openWait time.Duration) (time.Durat
 	n := &session{source: s, ledger: newLedger(&s.listeners, s.cfg.MaxLag)}
 	defer n.close()
 	if err := n.connect(ctx); err != nil {
-		return 0, err
-	}
-	// From here on a change to the publication is noticed. The wait for open transactions covers any from before.
-	n.watcher = newWatcher(n)
-	if err := n.watcher.start(ctx); err != nil {
 		return 0, err
 	}
 	if err := n.startReplication(ctx, openWait); err != nil {
@@ -59,24 +55,25 @@ func (n *session) connect(ctx context.Context) (err error) {
 	if n.probes, err = n.open(ctx, false); err != nil {
 		return err
 	}
-	problems, role, err := inspect(ctx, n.probes, n.source.cfg.Publication)
+	found, err := inspect(ctx, n.probes, n.source.cfg.Publication)
 	if err != nil {
 		return err
 	}
+	n.publication = found.publication
 	full, err := lackOfRoom(ctx, n.probes, reserve+1)
 	if err != nil {
 		return err
 	}
 	if len(full) > 0 {
-		return allOf(append(problems, full...))
+		return allOf(append(found.problems, full...))
 	}
 	// Hosted servers have their own ways to grant the right, so only trying tells.
 	n.replication, err = n.open(ctx, true)
 	if hasCode(err, insufficientPrivilege) {
-		problems = append(problems, noRight(role))
+		found.problems = append(found.problems, noRight(found.role))
 	}
-	if len(problems) > 0 {
-		return allOf(problems)
+	if len(found.problems) > 0 {
+		return allOf(found.problems)
 	}
 	if err != nil {
 		return err
@@ -176,6 +173,7 @@ func (n *session) outlastOpenTransactions(ctx context.Context) error {
 func (n *session) run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	n.watcher = newWatcher(n)
 	receiver := newReceiver(n)
 	beats := make(chan probe, 1)
 	prober := &prober{conn: n.probes, ledger: n.ledger, maxLag: n.source.cfg.MaxLag, beats: beats}

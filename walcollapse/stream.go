@@ -85,8 +85,8 @@ func New(dsn string, cfg Config) (*Stream, error) {
 	return s, nil
 }
 
-// Ready waits until the stream follows. If it cannot, the error says what is missing, and has the SQL that cures it.
-// The Stream keeps trying all the same. A program need not call Ready, since reads go to the database meanwhile.
+// Ready waits until the stream follows, or until a new attempt to has failed. The error then says what is missing, and has
+// the SQL that cures it. The Stream keeps trying. A program need not call Ready, since reads go to the database meanwhile.
 //
 // Before it can follow, a stream waits for the server's open transactions that have written. Only ctx limits that wait.
 func (s *Stream) Ready(ctx context.Context) error {

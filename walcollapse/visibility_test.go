@@ -37,6 +37,14 @@ func waitsForStandby(admin client, pid uint32) bool {
 	return get[bool](admin, "SELECT wait_event IS NOT DISTINCT FROM 'SyncRep' FROM pg_stat_activity WHERE pid = $1", pid)
 }
 
+func (c client) slotWaitsFor(open client) {
+	c.t.Helper()
+	eventually(c.t, "a new slot waits for the transaction", func() bool {
+		return get[bool](c, `SELECT EXISTS (SELECT FROM pg_stat_activity
+			WHERE backend_type = 'walsender' AND $1 = ANY (pg_blocking_pids(pid)))`, open.PgConn().PID())
+	})
+}
+
 func (c client) lastXID() int64 {
 	return get[int64](c, "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8")
 }
@@ -83,18 +91,12 @@ func invisibleBeforeTheSlot(r *rig, dsn string) {
 	// A slot waits for the transactions that are open when it is made, and for those that are open by then, but not for
 	// one that begins later still.
 	first, second := dial(r.t, dsn), dial(r.t, dsn)
-	slotWaitsFor := func(c client) {
-		eventually(r.t, "the slot waits", func() bool {
-			return get[bool](r.client, `SELECT EXISTS (SELECT FROM pg_stat_activity
-				WHERE backend_type = 'walsender' AND $1 = ANY (pg_blocking_pids(pid)))`, c.PgConn().PID())
-		})
-	}
 	first.run("BEGIN; SELECT pg_current_xact_id()")
 	r.start(dsn, Config{})
-	slotWaitsFor(first)
+	r.slotWaitsFor(first)
 	second.run("BEGIN; SELECT pg_current_xact_id()")
 	first.run("ROLLBACK")
-	slotWaitsFor(second)
+	r.slotWaitsFor(second)
 	release := stall(r.client, "INSERT INTO t VALUES (4)")
 	second.run("ROLLBACK")
 
@@ -198,7 +200,7 @@ func TestReadyWaitsForOpenTransactions(t *testing.T) {
 	open.run("BEGIN; SELECT pg_current_xact_id()")
 
 	process := startProcess(t, dsn)
-	eventually(t, "the process has a slot", func() bool { return r.slots() == 1 })
+	r.slotWaitsFor(open)
 	process.kill()
 	eventually(t, "the slot of a process that was killed while it waited is gone", func() bool { return r.slots() == 0 })
 

@@ -53,6 +53,7 @@ func newWatcher(n *session) *watcher {
 		serverID:     n.serverID,
 		firstChecked: make(chan struct{}),
 		turn:         make(chan struct{}, 1),
+		common:       commonState{publication: n.publication},
 	}
 }
 
@@ -66,12 +67,6 @@ func (w *watcher) takeTurn(ctx context.Context) error {
 }
 
 func (w *watcher) endTurn() { <-w.turn }
-
-// start reads the state that the first check compares with.
-func (w *watcher) start(ctx context.Context) (err error) {
-	w.common, err = readCommon(ctx, w.conn, w.source.cfg.Publication)
-	return err
-}
 
 // close waits until no call uses the connection, and keeps later ones from it.
 func (w *watcher) close() {
@@ -87,12 +82,10 @@ func (w *watcher) run(ctx context.Context, beats <-chan probe, r *receiver) erro
 		var beat probe
 		select {
 		case beat = <-beats:
-		case <-time.After(idleCheck):
-			// MaxLag is long, and the server must not wait for the next beat.
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if !beat.sent.IsZero() && beat.snapshot.ended() == checked.snapshot.ended() && time.Since(checked.sent) < idleCheck {
+		if beat.snapshot.ended() == checked.snapshot.ended() && time.Since(checked.sent) < idleCheck {
 			w.source.listeners.schemaCaughtUp(beat.sent)
 			continue
 		}

@@ -18,6 +18,13 @@ func (w *world) silenceStreams() {
 	w.streams.Cut()
 }
 
+// stallCommits makes the instances' commits wait for the standby, long after they were streamed.
+func (w *world) stallCommits() {
+	w.standby.Stop()
+	time.Sleep(maxLag)
+	w.standby.Start()
+}
+
 func (w *world) migrate() {
 	w.rewrite(0)
 	w.rewrite(1)

@@ -53,6 +53,7 @@ func TestHistory(t *testing.T) {
 	for first := true; first || w.countReads() < *leastReads*3/4; first = false {
 		w.suffer("killed senders", w.killSenders)
 		w.suffer("a silent link", w.silenceStreams)
+		w.suffer("a lost standby", w.stallCommits)
 		w.suffer("migrations", w.migrate)
 	}
 	w.mayLose.Store(false)
