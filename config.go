@@ -255,6 +255,7 @@ func (cfg *Config) prepare(d driver.Driver) (engine.Config, error) {
 		Defaults:         freshnessOf(cfg.Defaults),
 		Scope:            cfg.Scope,
 		RequireScope:     cfg.RequireScope,
+		DedicatedConns:   cfg.Pool.MaxOpen == 0,
 		IgnoreValue:      cfg.IgnoreValue,
 		Dialect:          sqltext.Dialect(cfg.Dialect),
 		ShareInTx:        cfg.ShareInTx,

@@ -152,13 +152,16 @@ func (l *lease) ready(ctx context.Context, x engine.Execution, prepares bool) er
 	if err != nil || !e.FollowsChanges() || l.conn().Session.InTransaction() {
 		return err
 	}
-	err = e.CheckConn(&l.data().server, func(sql string) (engine.Table, error) {
+	tryAnother, err := e.CheckConn(&l.data().server, func(sql string) (engine.Table, error) {
 		return l.Ask(ctxvalues.WithValuesOf(ctx, context.Background()), sql)
 	})
-	if err != nil {
-		return cmp.Or(ctx.Err(), driver.ErrBadConn) // nothing of the caller's has been sent, so another connection can be tried
+	if err == nil {
+		return nil
 	}
-	return nil
+	if tryAnother {
+		err = driver.ErrBadConn // nothing of the caller's has been sent
+	}
+	return cmp.Or(ctx.Err(), err)
 }
 
 // noMoreTries returns what takes the place of the last driver.ErrBadConn of a call that was retried here.

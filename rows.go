@@ -62,7 +62,7 @@ func (b *backend) Ask(ctx context.Context, x engine.Execution, sql string) (engi
 // Borrow implements [engine.Backend].
 func (b *backend) Borrow(ctx context.Context, x engine.Execution, use func(engine.Conn) error) error {
 	l := lease{connector: b.connector}
-	if _, err := l.open(ctx, x, leaseRequest{forFlight: true}, func(*lease) error { return nil }); err != nil {
+	if _, err := l.open(ctx, x, leaseRequest{caller: connpool.Anyone(), forFlight: true}, func(*lease) error { return nil }); err != nil {
 		return err
 	}
 	returned := false

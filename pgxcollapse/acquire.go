@@ -61,13 +61,13 @@ func (p *Pool) acquireChecked(ctx context.Context) (conn, error) {
 		if !p.engine.FollowsChanges() {
 			return c, nil
 		}
-		err = p.engine.CheckConn(&c.Server, func(sql string) (engine.Table, error) { return ask(ctx, c, sql) })
+		tryAnother, err := p.engine.CheckConn(&c.Server, func(sql string) (engine.Table, error) { return ask(ctx, c, sql) })
 		if err == nil {
 			return c, nil
 		}
 		c.Kill()
 		c.Release()
-		if try == p.inner.Stat().MaxConns() {
+		if !tryAnother || try == p.inner.Stat().MaxConns() {
 			return conn{}, err
 		}
 	}

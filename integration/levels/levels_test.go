@@ -69,6 +69,32 @@ func TestAgeAnswersWhateverChanges(t *testing.T) {
 	})
 }
 
+// Under load some call always waits. If it ran the query again, it would replace the result under the next, for good.
+func TestCallThatWaitsForTheStreamTakesANewerResult(t *testing.T) {
+	eachFront(t, func(s *service) {
+		strict := s.warm(s.note(1, sc.Strict()))
+		replace := func() {
+			s.Forget(s.Context(), byID, 1)
+			s.want("the other call", strict, "one", executed)
+		}
+		s.stream.beforeWait.Store(&replace)
+		s.want("the call that has waited", strict, "one", cached)
+	})
+}
+
+func TestStaleIfErrorCountsFromWhenTheResultWasLastShownUnchanged(t *testing.T) {
+	const window = 3 * time.Second
+	eachFrontAt(t, func(s *service) string { return s.pg.DSN + "&lock_timeout=10" }, func(s *service) {
+		lenient := s.warm(s.note(1, sc.StaleIfError(window)))
+		time.Sleep(window)
+		s.want("older than the window", s.note(1, sc.Strict()), "one", cached)
+		s.pg.Exec(edit)
+		s.warm(s.note(2, sc.Strict())) // the stream then has the change
+		s.pg.Lock("LOCK notes")
+		s.want("when the query times out", lenient, "one", sc.OutcomeStale)
+	})
+}
+
 func TestTagsAndForgetStillEvict(t *testing.T) {
 	eachFront(t, func(s *service) {
 		tagged := s.warm(s.call(s.Context(), "", "/* sqlcollapse own-writes tag=note:$1 */"+byID, 1))
@@ -97,6 +123,15 @@ func TestEachSearchPathHasItsOwnPlan(t *testing.T) {
 		s.want("after the first schema's row", other, "other", cached)
 		s.pg.Exec("UPDATE other.notes SET body = 'new'")
 		s.want("after its own row", other, "new", executed)
+	})
+}
+
+func TestQuotedSearchPathHasItsOwnPlan(t *testing.T) {
+	eachFront(t, func(s *service) {
+		s.warm(s.call(sc.Allow(s.Context()), "SELECT set_config('search_path', 'Other', true)", byID, 1))
+		quoted := s.warm(s.call(sc.Allow(s.Context()), "SET LOCAL search_path = 'Other'", byID, 1))
+		s.pg.Exec(edit)
+		s.want("after its own row", quoted, "edited", executed)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,6 +34,8 @@ const (
 		CREATE SCHEMA other;
 		CREATE TABLE other.notes (id int PRIMARY KEY, body text);
 		INSERT INTO other.notes VALUES (1, 'other');
+		CREATE SCHEMA "Other";
+		CREATE VIEW "Other".notes AS TABLE notes;
 		CREATE PUBLICATION sqlcollapse FOR TABLE notes, other.notes`
 	byID = "SELECT body FROM notes WHERE id = $1"
 )
@@ -44,6 +47,8 @@ type freezer struct {
 
 	mu     sync.Mutex
 	frozen bool
+
+	beforeWait atomic.Pointer[func()] // is called once, when a call is about to wait for the stream
 }
 
 type source = changes.Source
@@ -69,6 +74,21 @@ func (f *freezer) CaughtUp(rows, schema time.Time) {
 	f.unlessFrozen(func() { f.listener.CaughtUp(rows, schema) })
 }
 
+func (f *freezer) CatchUp(ctx context.Context, t time.Time) bool {
+	if do := f.beforeWait.Swap(nil); do != nil {
+		(*do)()
+	}
+	return f.source.CatchUp(ctx, t)
+}
+
+// thaw returns with the handle at the start of a new period.
+func (f *freezer) thaw() (stop func()) {
+	f.mu.Lock()
+	f.frozen = false
+	f.mu.Unlock()
+	return f.source.Listen(f)
+}
+
 func (f *freezer) freeze() { f.unlessFrozen(func() { f.frozen = true }) }
 
 // A handle is either front end.
@@ -87,6 +107,7 @@ type service struct {
 	handle
 	pg     *rig.Postgres
 	stream *freezer
+	db     *sql.DB // nil with pgxcollapse
 	exec   func(query string) error
 	read   func(ctx context.Context, setup, query string, args ...any) (string, error)
 	last   sc.Event
@@ -99,6 +120,7 @@ func onSQL(driver string, maxOpen int) opener {
 		cfg.Pool.MaxOpen = maxOpen
 		db, connector := rig.Open(s, driver, dsn, cfg)
 		s.handle = connector
+		s.db = db
 		s.exec = func(query string) error {
 			_, err := db.Exec(query)
 			return err
@@ -158,6 +180,10 @@ func onPgx(configure func(*pgxpool.Config)) opener {
 }
 
 func eachFront(t *testing.T, test func(*service)) {
+	eachFrontAt(t, func(s *service) string { return s.pg.DSN }, test)
+}
+
+func eachFrontAt(t *testing.T, dsn func(*service) string, test func(*service)) {
 	t.Parallel()
 	for name, open := range map[string]opener{
 		"pgx":                onSQL("pgx", 0),
@@ -167,15 +193,17 @@ func eachFront(t *testing.T, test func(*service)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newService(t)
-			s.open(open, s.pg.DSN)
+			s.open(open, dsn(s))
 			test(s)
 		})
 	}
 }
 
-func newService(t *testing.T) *service {
+func newService(t *testing.T) *service { return newServiceWithLag(t, rig.Patience) }
+
+func newServiceWithLag(t *testing.T, maxLag time.Duration) *service {
 	s := &service{T: t, pg: rig.At(t, testserver.LogicalPostgres(t), schema)}
-	stream, err := walcollapse.New(s.pg.DSN, walcollapse.Config{MaxLag: rig.Patience})
+	stream, err := walcollapse.New(s.pg.DSN, walcollapse.Config{MaxLag: maxLag})
 	rig.Must(t, err)
 	t.Cleanup(func() { rig.Must(t, stream.Close()) })
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)

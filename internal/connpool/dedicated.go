@@ -117,6 +117,9 @@ func (p *dedicated) raiseLimitLocked() {
 func (p *dedicated) reliesOnOneConnLocked() bool { return p.limit == 1 && p.stateful > 0 }
 
 func (p *dedicated) takeIdleLocked(caller Caller) *Conn {
+	if caller.anyone && len(p.idle) > 0 {
+		return p.removeIdleLocked(0) // its owner is the least likely to need it meanwhile
+	}
 	if caller.virtual == nil || caller.virtual.idle == nil {
 		return nil
 	}

@@ -19,10 +19,15 @@ type Virtual struct {
 type Caller struct {
 	virtual    *Virtual
 	generation uint32
+	anyone     bool
 }
 
+// Anyone returns a Caller that takes another's idle connection, and leaves it to that one again. It is for our own
+// statements, where all connections are known to be alike.
+func Anyone() Caller { return Caller{anyone: true} }
+
 // Caller returns the caller that is using v now.
-func (v *Virtual) Caller() Caller { return Caller{v, v.generation.Load()} }
+func (v *Virtual) Caller() Caller { return Caller{virtual: v, generation: v.generation.Load()} }
 
 // CallerLeft says that v's caller no longer waits for the flight that it started. That flight may yet dial with
 // another caller's context values, and such a connection must not become v's.

@@ -148,7 +148,8 @@ type Backend[R any] interface {
 	// Ask sends a question of our own on any connection.
 	Ask(ctx context.Context, x Execution, sql string) (Table, error)
 
-	// Borrow has use called with any connection. If that fails or panics, the connection is closed.
+	// Borrow calls use with any caller's connection, so the session hooks must treat all callers alike. If use fails or
+	// panics, the connection is closed.
 	Borrow(ctx context.Context, x Execution, use func(Conn) error) error
 
 	// Digesting is Query.AfterClose that also sums up what was read. ok is false if the rows cannot be compared.

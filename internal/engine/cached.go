@@ -10,21 +10,24 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/match"
 )
 
-// fromCache answers the call without waiting, if it can, and starts a refresh if one is due.
+// fromCache answers the call with a cached result, if it can, and starts a refresh if one is due.
 func (c *call[R]) fromCache(ctx context.Context) (rows R, ok bool) {
 	if c.skipsCache || c.fresh.skipCache || c.changes == nil && c.fresh.acceptsFor() == 0 {
 		return rows, false
 	}
-	entry, now := c.lookUp(c.anyLevel, clock.Forever)
-	if entry == nil {
-		return rows, false
+	entry, now := c.lookUp(c.anyLevel)
+	standing := c.standingOf(entry, now)
+	if standing != match.Unchanged && standing != match.Refused {
+		c.askForStream(ctx, entry, standing)
+		// A newer result may have taken its place meanwhile. Running the query would replace that under the next callers.
+		entry, now = c.lookUp(c.anyLevel)
+		standing = c.standingOf(entry, now)
 	}
-	age := now - entry.Arrived
-	if age >= c.fresh.freshFor() && c.isUnchanged(ctx, entry, now) {
+	if standing == match.Unchanged || standing == match.ServerDue {
 		c.checkSomeHits(ctx, entry, entry.Depends)
 		return c.openUnchanged(ctx, entry), true
 	}
-	if age >= c.fresh.acceptsFor() {
+	if entry == nil || now-entry.Arrived >= c.fresh.acceptsFor() {
 		return rows, false
 	}
 	c.checkSomeHits(ctx, entry, nil)
@@ -44,20 +47,25 @@ func (c *call[R]) fallBack(ctx context.Context) (rows R, ok bool) {
 	if c.fleet != nil && c.fleet.Divided() { // here evictions are known to be lost
 		return rows, false
 	}
-	entry, now := c.lookUp(c.ownInstant(), c.fresh.until(StaleIfError))
+	entry, now := c.lookUp(c.ownInstant())
 	if entry == nil {
+		return rows, false
+	}
+	// A result that the change stream vouches for is not read again, so it can be old and yet lately right.
+	lastRight := max(clock.At(entry.Arrived), entry.Depends.ShownUnchangedAt())
+	if time.Duration(clock.At(now)-lastRight) >= c.fresh.until(StaleIfError) {
 		return rows, false
 	}
 	return c.openCached(ctx, entry, now), true
 }
 
-// lookUp returns the call's cached result, if that was sent after notBefore and is younger than maxAge.
-func (c *call[R]) lookUp(notBefore clock.Instant, maxAge time.Duration) (_ *cache.Entry[Result[R]], now time.Duration) {
+// lookUp returns the call's cached result, if that was sent after notBefore.
+func (c *call[R]) lookUp(notBefore clock.Instant) (_ *cache.Entry[Result[R]], now time.Duration) {
 	names := c.tags // the entry has the other names, which follow from the key
 	if c.Text.Marker.Global {
 		names = c.namesThatMatter() // its key has no scope
 	}
-	return c.getCached(&c.key, names, notBefore, maxAge)
+	return c.getCached(&c.key, names, notBefore, clock.Forever)
 }
 
 // getCached returns a cached result that is younger than maxAge, and the time by which that was judged.
@@ -114,8 +122,8 @@ func open[R any](ctx context.Context, res Result[R]) R {
 	return res.Open(ctx)
 }
 
-// putCached caches a complete outcome, for a time that counts from its arrival. With depends it also stays for as long
-// as the change stream can vouch for it.
+// putCached caches a complete outcome, for a time that counts from its arrival. With depends that time follows the
+// longest for which the change stream can vouch for it.
 func (e *Engine[R]) putCached(key flight.Key, names []cache.Name, out *flight.Outcome[execResult[R]], cacheFor time.Duration,
 	depends *match.Dependencies,
 ) {
@@ -124,7 +132,7 @@ func (e *Engine[R]) putCached(key flight.Key, names []cache.Name, out *flight.Ou
 		e.Warnings.Once("a result is cached for less than a millisecond", "fix", "give the age a unit, as in MaxAge(60*time.Second)")
 	}
 	if depends != nil {
-		cacheFor = max(cacheFor, match.MaxHold)
+		cacheFor = clock.Add(match.MaxHold, cacheFor)
 	}
 	until := clock.Add(p.arrived, cacheFor)
 	if until <= e.clock.Elapsed() {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -9,6 +10,7 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/match"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 )
 
@@ -106,15 +108,19 @@ func (c *call[R]) newExplainer(ctx context.Context) match.Explainer {
 		req.Publication = publication
 		x := Execution{Session: watch.SessionContext(ctx), Shared: true, Progress: &questionProgress{watch: watch}}
 		ctx = watch.Aside(ctx)
-		err = backend.Borrow(ctx, x, func(conn Conn) (err error) {
+		connErr := backend.Borrow(ctx, x, func(conn Conn) error {
 			p, err = explainOn(ctx, conn, setup, req)
-			return err
+			if outage.Is(err) {
+				return err // it may have been cut short, and left a prepared statement
+			}
+			_, rollbackErr := conn.Ask(ctx, "ROLLBACK")
+			return rollbackErr
 		})
-		return p, err
+		return p, cmp.Or(err, connErr)
 	}
 }
 
-// explainOn leaves conn in a transaction if it fails.
+// explainOn leaves conn in a transaction.
 func explainOn(ctx context.Context, conn Conn, setup []Statement, req plan.Request) (*plan.Plan, error) {
 	if _, err := conn.Ask(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY"); err != nil {
 		return nil, err
@@ -124,10 +130,5 @@ func explainOn(ctx context.Context, conn Conn, setup []Statement, req plan.Reque
 			return nil, err
 		}
 	}
-	p, err := plan.Explain(ctx, conn.Ask, req)
-	if err != nil {
-		return nil, err
-	}
-	_, err = conn.Ask(ctx, "ROLLBACK")
-	return p, err
+	return plan.Explain(ctx, conn.Ask, req)
 }

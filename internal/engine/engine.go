@@ -45,6 +45,7 @@ type Config struct {
 	Dialect          sqltext.Dialect
 	ShareInTx        bool
 	Pipelines        bool // the front end uses Execution.Group
+	DedicatedConns   bool // each caller has a real connection of its own, and dials if that is in use
 	IgnoreValue      func(key any) bool
 	MaxResultBytes   int64
 	MaxBufferedBytes int64
@@ -77,26 +78,26 @@ type Engine[R any] struct {
 	checker *check.Checker
 	checks  *flight.Group[execResult[R]] // of cache hits; nil without Config.CheckHits
 
-	mode            atomic.Int32
-	sessionChanged  clock.Latest
-	overflow        atomic.Int64 // calls running alone under MaxOverflow
-	oversize        expiringKeys // whose result could not be stored
-	hiddenWrites    expiringKeys // texts that the server has refused in a read-only transaction
-	transactions    transactions
-	unsettled       unsettledWrites
-	invalidators    []Invalidator
-	serverQuestions serverQuestions
-	origins         origins
-	overlaps        observe.Overlaps
-	repeats         observe.Repeats
-	novelty         observe.Novelty
-	divergence      observe.Divergence
-	seen            seen
-	keptApart       atomic.Pointer[keptApart]
-	subscribers     subscribers
-	writeListeners  subscribers
-	counters        Counters
-	calls           sync.Pool // of *call
+	mode           atomic.Int32
+	sessionChanged clock.Latest
+	overflow       atomic.Int64 // calls running alone under MaxOverflow
+	oversize       expiringKeys // whose result could not be stored
+	hiddenWrites   expiringKeys // texts that the server has refused in a read-only transaction
+	transactions   transactions
+	unsettled      unsettledWrites
+	invalidators   []Invalidator
+	serverQuestion atomic.Pointer[serverQuestion] // that is running
+	origins        origins
+	overlaps       observe.Overlaps
+	repeats        observe.Repeats
+	novelty        observe.Novelty
+	divergence     observe.Divergence
+	seen           seen
+	keptApart      atomic.Pointer[keptApart]
+	subscribers    subscribers
+	writeListeners subscribers
+	counters       Counters
+	calls          sync.Pool // of *call
 }
 
 // New returns an Engine in ModeMarked.

@@ -335,6 +335,7 @@ func (x *execution[R]) cacheOutcome(out *flight.Outcome[execResult[R]]) {
 	if out.End != flight.Complete || out.Value.private || out.Value.findings.ChangesKey() || x.names == nil {
 		return
 	}
+	x.noteServerOfTx(&out.Value.server, out.SentAt)
 	depends := x.depends
 	if out.Value.remote { // it may be from another server, or older than the plan
 		depends = nil

@@ -32,7 +32,7 @@ const readOnlyQuestion = ServerQuestion + `, pg_catalog.set_config('transaction_
 
 // A serverAnswer is what a server said in one transaction. The zero value stands for none.
 type serverAnswer struct {
-	id                   string // of the server and database
+	id                   string // of the server and database, as changes.ServerQuestion gives it
 	process              string // of the server, that has answered
 	readCommitted        bool
 	defaultReadCommitted bool

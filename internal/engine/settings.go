@@ -15,7 +15,8 @@ import (
 // A setting is one that a transaction's setup makes.
 type setting struct {
 	name, value string
-	known       bool // value is exactly what current_setting will return
+	known       bool // value is exactly what the server is given
+	bySet       bool // see sqltext.Assignment
 }
 
 // settings returns those of a held-back transaction, in order.
@@ -35,7 +36,7 @@ func (s *setup) settings() iter.Seq[setting] {
 var keptByCasts = regexp.MustCompile(`^(0|[1-9][0-9]{0,17}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$`)
 
 func settingOf(a *sqltext.Assignment, args Args) setting {
-	s := setting{name: a.Name, value: a.Value, known: a.Known}
+	s := setting{name: a.Name, value: a.Value, known: a.Known, bySet: a.BySet}
 	if a.NameArg > 0 {
 		name, _ := args.text(a.NameArg)
 		s.name = strings.ToLower(name)
@@ -85,6 +86,7 @@ func (s *setup) hashForPlan(h *maphash.Hash) {
 		switch {
 		case strings.Contains(setting.name, "."), strings.HasSuffix(setting.name, "_timeout"), setting.name == "application_name":
 		case setting.known:
+			maphash.WriteComparable(h, setting.bySet)
 			maphash.WriteComparable(h, maphash.String(h.Seed(), setting.value))
 		default:
 			maphash.WriteComparable(h, maphash.Bytes(h.Seed(), s.key))

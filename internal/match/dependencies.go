@@ -12,7 +12,8 @@ import (
 // MaxHold is the longest that the stream vouches for a result. It is a backstop against a change that nothing shows.
 const MaxHold = 10 * time.Minute
 
-// Dependencies are the rows that one result depends on. Hold, Release and Size can be called on nil.
+// Dependencies are the rows that one result depends on. Hold, Release, Size and ShownUnchangedAt can be
+// called on nil.
 type Dependencies struct {
 	period    *period
 	statement *Statement
@@ -21,6 +22,7 @@ type Dependencies struct {
 	holders  int // guarded by index.mu
 	answered atomic.Bool
 	evicted  atomic.Bool
+	shownAt  clock.Latest
 }
 
 // A link leads from a result to one of its records.
@@ -133,15 +135,26 @@ func (m *Matcher) Judge(d *Dependencies, sentAt, moment, now clock.Instant) Stan
 	if sentAt < now.Minus(MaxHold) || !p.within(min(rowsAt, p.schemaAt.Load()), now) {
 		return Refused
 	}
-	switch serverAt := p.serverAt.Load(); {
-	case max(rowsAt, sentAt) <= moment:
+	if max(rowsAt, sentAt) <= moment {
 		return NotCaughtUp
-	case !p.within(serverAt, now):
+	}
+	serverAt := p.serverAt.Load()
+	if !p.within(serverAt, now) {
 		return ServerUnknown
-	case serverAt < now.Minus(p.MaxLag/2):
+	}
+	d.shownAt.Raise(rowsAt)
+	if serverAt < now.Minus(p.MaxLag/2) {
 		return ServerDue
 	}
 	return Unchanged
+}
+
+// ShownUnchangedAt returns the latest moment up to which Judge has found the result unchanged, or zero.
+func (d *Dependencies) ShownUnchangedAt() clock.Instant {
+	if d == nil {
+		return 0
+	}
+	return d.shownAt.Load()
 }
 
 // HasShownUnchanged reports whether the stream has passed a moment, with the rows and the schema, and has had nothing

@@ -3,24 +3,29 @@ package match
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 )
 
 const (
 	explainTimeout = 10 * time.Second
-	retryAfter     = 2 * time.Second // an attempt that failed
-	recheckAfter   = time.Minute     // a plan that cannot be cached, since the cause may have passed
 
-	// Statements are explained one at a time. After the first burst, as at a start or a migration, there is a pause between
-	// them. A service that writes its values into its SQL would else keep a connection busy for good.
-	maxQueued    = 512
-	explainBurst = 512
-	explainPause = 100 * time.Millisecond
+	// A statement that cannot be cached is explained again, since the cause may pass. The pause doubles each time.
+	retryAfter   = 2 * time.Second // the first pause after an attempt that failed
+	recheckAfter = time.Minute     // and after a plan
+	longestPause = 5 * time.Minute
+
+	// Statements are explained one at a time. After a burst, as at a start or a migration, one is queued in each
+	// explainInterval. A service that writes its values into its SQL would else keep a connection busy for good.
+	maxQueued       = 512
+	explainBurst    = 512
+	explainInterval = 100 * time.Millisecond
 )
 
 // An Explainer makes a statement's plan on one of the handle's connections. It runs in the background.
@@ -39,7 +44,7 @@ type explainQueue struct {
 	mu      sync.Mutex
 	jobs    []explainJob
 	running bool
-	paidTo  time.Duration // on the clock: when the jobs so far would have ended, had each had its pause
+	nextDue time.Duration // on the clock: when the next job could be queued, had there been no burst
 }
 
 func (q *explainQueue) init() { q.closing, q.close = context.WithCancel(context.Background()) }
@@ -66,11 +71,11 @@ func (m *Matcher) ExplainIfDue(s *Statement, newExplainer func() Explainer) {
 func (q *explainQueue) add(job explainJob, now time.Duration) (added, start bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.paidTo = max(q.paidTo, now)
-	if len(q.jobs) == maxQueued || q.paidTo-now > explainBurst*explainPause {
+	q.nextDue = max(q.nextDue, now)
+	if len(q.jobs) == maxQueued || q.nextDue-now > explainBurst*explainInterval {
 		return false, false
 	}
-	q.paidTo += explainPause
+	q.nextDue += explainInterval
 	q.jobs = append(q.jobs, job)
 	start = !q.running
 	q.running = true
@@ -105,9 +110,10 @@ func (m *Matcher) runJobs() {
 func (m *Matcher) run(job explainJob) {
 	s := job.statement
 	p, err := m.watchedPlan(job)
+	leastPause := recheckAfter
 	if err != nil {
-		s.explainAgainAt(m.clock.Elapsed() + retryAfter)
-		return
+		p = &plan.Plan{NotCached: describeFailure(err)}
+		leastPause = retryAfter
 	}
 	done := &planned{Plan: p}
 	for i := range p.Scans {
@@ -115,11 +121,23 @@ func (m *Matcher) run(job explainJob) {
 	}
 	s.planned.Store(done)
 	if p.NotCached != "" {
-		s.explainAgainAt(m.clock.Elapsed() + recheckAfter)
+		s.pause = min(max(2*s.pause, leastPause), longestPause)
+		s.explainAgainAt(m.clock.Elapsed() + s.pause)
 	}
 }
 
-var errUnsteady = errors.New("the statement's tables keep changing")
+// describeFailure leaves out the driver's message, which may quote a value of the caller's setup.
+func describeFailure(err error) string {
+	if errors.Is(err, errNotWatched) {
+		return err.Error()
+	}
+	if state := outage.SQLState(err); state != "" {
+		return "the last attempt to explain it has failed (SQLSTATE " + state + ")"
+	}
+	return "the last attempt to explain it has failed"
+}
+
+var errNotWatched = errors.New("the stream cannot watch its tables")
 
 // watchedPlan returns a plan that was made while the stream already watched all that it rests on. Only the plan can say
 // what that is, so the first statement on a table is explained twice.
@@ -137,11 +155,11 @@ func (m *Matcher) watchedPlan(job explainJob) (*plan.Plan, error) {
 			return p, nil
 		}
 		if err := m.source.Watch(ctx, period.Period, p.Objects); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", errNotWatched, err)
 		}
 		period.watched.add(unwatched)
 	}
-	return nil, errUnsteady
+	return nil, fmt.Errorf("%w: they keep changing", errNotWatched)
 }
 
 // watched is the objects that the stream has been asked to watch. Only the goroutine that explains uses it.

@@ -3,6 +3,7 @@ package match
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -237,8 +238,18 @@ func TestFailedExplainIsTriedAgainLater(t *testing.T) {
 		if r.explained != 1 {
 			r.Errorf("%d attempts", r.explained)
 		}
+		for range time.Hour / time.Second {
+			r.pass(time.Second)
+			r.execute(key)
+		}
+		if r.explained < 10 || r.explained > 20 {
+			r.Errorf("%d attempts in an hour", r.explained)
+		}
+		if why := r.Describe(r.Find(key)).NotCached; why == "" || strings.Contains(why, r.explainErr.Error()) {
+			r.Errorf("the reason is %q", why)
+		}
 		r.explainErr = nil
-		r.pass(retryAfter)
+		r.pass(longestPause)
 		r.cached()
 	})
 }

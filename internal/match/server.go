@@ -11,7 +11,7 @@ import (
 // reached. Since a pooler can change that unseen, one is asked again while cached results are in use.
 
 // OtherServer is the problem of a handle whose connections do not all reach the stream's server.
-const OtherServer = "the handle's connections reach another server or database than the stream"
+const OtherServer = "the handle's connections reach another server or database than the stream, or may not ask which"
 
 // distrustFor is how long nothing is cached after a connection to another server was last used.
 const distrustFor = 10 * time.Second

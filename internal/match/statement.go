@@ -24,6 +24,7 @@ type Statement struct {
 	period  *period
 	planned atomic.Pointer[planned] // nil until it has been explained
 	retryAt atomic.Int64            // on the clock: when it may next be explained
+	pause   time.Duration           // before retryAt; only the goroutine that explains uses it
 
 	credit atomic.Int64
 	cached atomic.Int64 // results so far

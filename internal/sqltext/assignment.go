@@ -14,6 +14,9 @@ type Assignment struct {
 
 	// Cast says that the value is cast to a type other than text on its way, which may spell it anew.
 	Cast bool
+
+	// BySet says that SET LOCAL makes it. To that, 'A, b' is one schema of a search path, and to set_config two.
+	BySet bool
 }
 
 // localAssignment describes the value of a SET LOCAL that has just been read, and that began with first.

@@ -158,6 +158,7 @@ func TestChangesSchema(t *testing.T) {
 		"/* x */ Create OR REPLACE VIEW v AS SELECT 1": true,
 		"CREATE TEMP VIEW v AS SELECT 1":               true,
 		"INSERT INTO t VALUES (1);; drop view v":       true,
+		"REASSIGN OWNED BY a TO b":                     true,
 		"ALTER TABLE t ENABLE ROW LEVEL SECURITY":      true,
 		"DO $$ BEGIN END $$":                           true,
 		"CREATE TEMP TABLE t (a int) ON COMMIT DROP":   false,

@@ -32,7 +32,7 @@ func (p *parser) startsDefinition() bool {
 	if p.take("do") {
 		return p.dialect == Postgres
 	}
-	return p.tok.kind == tokExecutable || p.sees("alter", "drop", "rename", "grant", "revoke", "import", "attach", "detach")
+	return p.tok.kind == tokExecutable || p.sees("alter", "drop", "rename", "grant", "revoke", "reassign", "import", "attach", "detach")
 }
 
 // CreatesTemporaryView reports whether t begins with a statement of SQLite's that does.

@@ -68,6 +68,7 @@ func (p *setupParser) setLocal() bool {
 	ok := p.localValue()
 	a := p.localAssignment(first)
 	a.Name = name
+	a.BySet = true
 	p.Assignments = append(p.Assignments, a)
 	return ok
 }

@@ -1,0 +1,114 @@
+package levels
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	sc "github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
+	"github.com/sqlcollapse/sqlcollapse/pgxcollapse"
+)
+
+// These tests are about the statements that a handle sends by itself, and the connections that it takes for them.
+
+// session returns the server's id for the connection that an unmarked read gets.
+func (s *service) session() string {
+	return s.call(s.Context(), "", "SELECT pg_backend_pid()::text")()
+}
+
+func TestPlanIsMadeWithoutClosingTheOnlyConnection(t *testing.T) {
+	t.Parallel()
+	s := newService(t)
+	s.open(onSQL("pgx", 0), s.pg.DSN)
+	s.db.SetMaxOpenConns(1)
+	before := s.session()
+	s.warm(s.note(1))
+	if after := s.session(); after != before {
+		t.Errorf("session %s has made way for %s", before, after)
+	}
+}
+
+func TestCallAfterAHitNeedNotDial(t *testing.T) {
+	t.Parallel()
+	const maxLag = 400 * time.Millisecond
+	s := newServiceWithLag(t, maxLag)
+	s.open(onSQL("pgx", 0), s.pg.DSN)
+	hit := s.warm(s.note(1, sc.Relaxed()))
+	before := s.session()
+	for start := time.Now(); time.Since(start) < 4*maxLag; time.Sleep(time.Millisecond) {
+		hit()
+		if now := s.session(); now != before {
+			t.Fatalf("session %s has made way for %s", before, now)
+		}
+	}
+}
+
+func TestServerThatRefusesToExplainCostsNoConnection(t *testing.T) {
+	t.Parallel()
+	for _, open := range []opener{onSQL("pgx", 1), onSQL("postgres", 1), onPgx(func(cfg *pgxpool.Config) { cfg.MaxConns = 1 })} {
+		s := newService(t)
+		s.pg.Exec("DROP EXTENSION plpgsql CASCADE")
+		s.open(open, s.pg.DSN)
+		before := s.session()
+		s.wantNeverCached(s.note(1), "SQLSTATE 42704")
+		if after := s.session(); after != before {
+			t.Errorf("session %s has made way for %s", before, after)
+		}
+	}
+}
+
+func TestTransactionThatBeganBeforeTheStreamShowsItsServer(t *testing.T) {
+	t.Parallel()
+	s := newService(t)
+	other, err := pgx.ParseConfig(rig.At(t, testserver.LogicalPostgres(t), schema, edit).DSN)
+	rig.Must(t, err)
+	var dialled atomic.Bool
+	s.stream.freeze()
+	s.open(onPgx(func(cfg *pgxpool.Config) {
+		cfg.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
+			if isFirst := !dialled.Swap(true); isFirst {
+				conn.Database = other.Database
+			}
+			return nil
+		}
+	}), s.pg.DSN)
+	tx, err := s.handle.(*pgxcollapse.Pool).Begin(t.Context())
+	rig.Must(t, err)
+	defer func() { _ = tx.Rollback(t.Context()) }()
+	readInTx := func() { rig.Must(t, tx.QueryRow(sc.Allow(t.Context()), byID, 1).Scan(new(string))) }
+	readInTx()
+	readInTx() // only the first waits for the catalog, without a connection
+
+	defer s.stream.thaw()()
+	s.warm(s.note(2))
+	readInTx()
+	if readInTx(); s.last.Stream.Answered {
+		t.Error("the stream has answered with the rows of another database")
+	}
+}
+
+func TestBehindPgBouncer(t *testing.T) {
+	t.Parallel()
+	s := newService(t)
+	dsn := testserver.PgBouncer(t, s.pg.DSN, "default_pool_size = 1", "query_wait_timeout = 3")
+	s.open(onSQL("pgx", 0), dsn+"&default_query_exec_mode=exec")
+	strict := s.warm(s.call(sc.Allow(s.Context()), "SET LOCAL app.tenant = '1'", byID, 1))
+	s.pg.Exec(edit)
+	s.want("after a change", strict, "edited", executed)
+
+	// This takes the pooler's only connection, so a new one of the handle's gets no answer to its first question.
+	tx, err := s.db.BeginTx(sc.Bypass(t.Context()), nil)
+	rig.Must(t, err)
+	defer func() { _ = tx.Rollback() }()
+	s.db.SetMaxIdleConns(0)
+	if err := s.exec(edit); err == nil || !strings.Contains(err.Error(), "query_wait_timeout") {
+		t.Errorf("got %v, want the pooler's own error", err)
+	}
+}
