@@ -35,7 +35,7 @@ func (l *lease) conn() *connpool.Conn { return l.pooled.Conn() }
 type connData struct {
 	types   sqlrows.ConnCache
 	pending engine.Uncommitted
-	server  engine.ConnServer
+	server  engine.ConnState
 }
 
 func (l *lease) data() *connData {

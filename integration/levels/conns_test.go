@@ -86,12 +86,34 @@ func TestTransactionThatBeganBeforeTheStreamShowsItsServer(t *testing.T) {
 	readInTx()
 	readInTx() // only the first waits for the catalog, without a connection
 
-	defer s.stream.thaw()()
+	s.stream.thaw()
 	s.warm(s.note(2))
 	readInTx()
 	if readInTx(); s.last.Stream.Answered {
 		t.Error("the stream has answered with the rows of another database")
 	}
+}
+
+func TestPlanIsNotUsedForNewConnectionsWithAnotherSearchPath(t *testing.T) {
+	t.Parallel()
+	s := newService(t)
+	var path atomic.Value
+	path.Store("public")
+	s.open(onPgx(func(cfg *pgxpool.Config) {
+		cfg.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
+			conn.RuntimeParams["search_path"] = path.Load().(string)
+			return nil
+		}
+		cfg.BeforeAcquire = func(_ context.Context, conn *pgx.Conn) bool { //nolint:staticcheck // All that an older pgx has.
+			return conn.Config().RuntimeParams["search_path"] == path.Load()
+		}
+	}), s.pg.DSN)
+	strict := s.warm(s.note(1, sc.Strict()))
+	path.Store("other")
+	s.session()
+	s.want("on a new connection", strict, "other", executed)
+	s.pg.Exec("UPDATE other.notes SET body = 'new'")
+	s.want("after its own row", strict, "new", executed)
 }
 
 func TestBehindPgBouncer(t *testing.T) {

@@ -115,6 +115,15 @@ func TestHandlesOwnMigrationHoldsAtOnce(t *testing.T) {
 	})
 }
 
+func TestHandleOutlivesItsStream(t *testing.T) {
+	eachFront(t, func(s *service) {
+		relaxed := s.warm(s.note(1, sc.Relaxed()))
+		rig.Must(s, s.wal.Close())
+		s.pg.Exec(edit)
+		s.want("after Close", relaxed, "edited", executed)
+	})
+}
+
 func TestEachSearchPathHasItsOwnPlan(t *testing.T) {
 	eachFront(t, func(s *service) {
 		s.warm(s.call(sc.Allow(s.Context()), "SET LOCAL search_path = public", byID, 1))

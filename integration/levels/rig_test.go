@@ -44,6 +44,7 @@ const (
 type freezer struct {
 	source
 	listener changes.Listener
+	stop     func()
 
 	mu     sync.Mutex
 	frozen bool
@@ -57,7 +58,8 @@ func (f *freezer) Source() changes.Source { return f }
 
 func (f *freezer) Listen(l changes.Listener) func() {
 	f.listener = l
-	return f.source.Listen(f)
+	f.stop = f.source.Listen(f)
+	return func() { f.stop() }
 }
 
 func (f *freezer) unlessFrozen(tell func()) {
@@ -82,11 +84,12 @@ func (f *freezer) CatchUp(ctx context.Context, t time.Time) bool {
 }
 
 // thaw returns with the handle at the start of a new period.
-func (f *freezer) thaw() (stop func()) {
+func (f *freezer) thaw() {
+	f.stop()
 	f.mu.Lock()
 	f.frozen = false
 	f.mu.Unlock()
-	return f.source.Listen(f)
+	f.stop = f.source.Listen(f)
 }
 
 func (f *freezer) freeze() { f.unlessFrozen(func() { f.frozen = true }) }
@@ -107,6 +110,7 @@ type service struct {
 	handle
 	pg     *rig.Postgres
 	stream *freezer
+	wal    *walcollapse.Stream
 	db     *sql.DB // nil with pgxcollapse
 	exec   func(query string) error
 	read   func(ctx context.Context, setup, query string, args ...any) (string, error)
@@ -209,6 +213,7 @@ func newServiceWithLag(t *testing.T, maxLag time.Duration) *service {
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 	rig.Must(t, stream.Ready(ctx))
+	s.wal = stream
 	s.stream = &freezer{source: stream.Source()}
 	return s
 }

@@ -171,10 +171,3 @@ func (c *call[R]) awaitVerdictAlone(ctx context.Context, t *sqltext.Text) bool {
 	c.Text, _ = c.catalog.Judge(t)
 	return true
 }
-
-func firstCell(table Table) string {
-	if len(table) == 0 || len(table[0]) == 0 {
-		return ""
-	}
-	return table[0][0]
-}

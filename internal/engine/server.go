@@ -220,3 +220,10 @@ func (tx *Tx) refuseIfUnfit(ctx context.Context) error {
 
 // refusedAsWrite reports whether err is the refusal of a write or a lock in a read-only transaction.
 func refusedAsWrite(err error) bool { return outage.SQLState(err) == "25006" }
+
+func firstCell(table Table) string {
+	if len(table) == 0 || len(table[0]) == 0 {
+		return ""
+	}
+	return table[0][0]
+}

@@ -5,14 +5,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
-// This file finds out whether the handle's connections reach the change stream's server. match/server.go says why.
+// This file finds out whether the handle's connections reach the change stream's server, and are alike. match/server.go
+// says why.
 
 // A serverQuestion asks on one of the handle's connections which server that has reached. One runs at a time.
 type serverQuestion struct {
@@ -57,7 +57,7 @@ func (e *Engine[R]) runServerQuestion(q *serverQuestion, watch *ctxvalues.Watch)
 		askedAt := e.clock.Now()
 		answer, err := askWhichServer(func(sql string) (Table, error) { return conn.Ask(ctx, sql) })
 		if err == nil {
-			e.changes.NoteServer(answer, askedAt)
+			e.changes.NoteAnswer(answer, askedAt)
 		}
 		return err
 	})
@@ -75,13 +75,16 @@ func (q *serverQuestion) wait(ctx context.Context) {
 	}
 }
 
-// askWhichServer returns the empty string if the server refuses to say.
-func askWhichServer(ask func(sql string) (Table, error)) (string, error) {
-	table, err := ask(changes.ServerQuestion)
-	if refusedQuestion(err) {
-		return "", nil
+// askWhichServer returns the zero Answer if the server refuses to say.
+func askWhichServer(ask func(sql string) (Table, error)) (match.Answer, error) {
+	table, err := ask(match.Question)
+	if err != nil && !refusedQuestion(err) {
+		return match.Answer{}, err
 	}
-	return firstCell(table), err
+	if len(table) != 1 || len(table[0]) != 2 {
+		return match.Answer{}, nil
+	}
+	return match.Answer{Server: table[0][0], Session: table[0][1]}, nil
 }
 
 // noteServerOfTx takes what the server has said in the transaction of a read that was sent at sentAt. That covers a
@@ -92,16 +95,16 @@ func (e *Engine[R]) noteServerOfTx(answer *serverAnswer, sentAt clock.Instant) {
 	}
 }
 
-// A ConnServer stays with a real connection, for CheckConn.
-type ConnServer = match.ConnServer
+// A ConnState stays with a real connection, for CheckConn.
+type ConnState = match.ConnState
 
 // FollowsChanges reports whether the front end has to call CheckConn.
 func (e *Engine[R]) FollowsChanges() bool { return e.changes != nil }
 
 // CheckConn comes before each use of a real connection that is in no transaction. tryAnother says that the connection
 // was dead. Any other error is one that the call's own statement would have had, such as a pooler's timeout.
-func (e *Engine[R]) CheckConn(conn *ConnServer, ask func(sql string) (Table, error)) (tryAnother bool, err error) {
-	err = e.changes.CheckConn(conn, func() (string, error) { return askWhichServer(ask) })
+func (e *Engine[R]) CheckConn(conn *ConnState, ask func(sql string) (Table, error)) (tryAnother bool, err error) {
+	err = e.changes.CheckConn(conn, func() (match.Answer, error) { return askWhichServer(ask) })
 	if err == nil {
 		return false, nil
 	}

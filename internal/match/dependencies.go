@@ -132,14 +132,14 @@ func (m *Matcher) Judge(d *Dependencies, sentAt, moment, now clock.Instant) Stan
 	if m.hasChanged(d, sentAt) || p != m.current.Load() {
 		return Refused
 	}
-	if sentAt < now.Minus(MaxHold) || !p.within(min(rowsAt, p.schemaAt.Load()), now) {
+	if sentAt < now.Minus(MaxHold) || !p.isWithinMaxLag(min(rowsAt, p.schemaAt.Load()), now) {
 		return Refused
 	}
 	if max(rowsAt, sentAt) <= moment {
 		return NotCaughtUp
 	}
 	serverAt := p.serverAt.Load()
-	if !p.within(serverAt, now) {
+	if !p.isWithinMaxLag(serverAt, now) {
 		return ServerUnknown
 	}
 	d.shownAt.Raise(rowsAt)

@@ -23,7 +23,11 @@ type Matcher struct {
 	mu      sync.Mutex             // orders the changes of current
 	current atomic.Pointer[period] // nil while the stream is down
 
-	lateFor    clock.Latest // a wait for the stream to reach this moment has run out
+	session        atomic.Pointer[string] // the role and the search path of the connection that was last taken
+	otherSessionAt clock.Latest           // the one before it had others
+
+	seen       [4096]atomic.Uint64 // keys of statements that have been executed once
+	lateFor    clock.Latest        // a wait for the stream to reach this moment has run out
 	explaining explainQueue
 	evictions  atomic.Int64
 }
@@ -32,11 +36,10 @@ type Matcher struct {
 type period struct {
 	*changes.Period
 	*progress
-	began      time.Duration
+	began      time.Duration // on the clock
 	index      index
-	statements sync.Map // of *Statement, by key
-	count      atomic.Int64
-	seen       [4096]atomic.Uint64 // keys of statements that have been executed once
+	statements sync.Map     // of *Statement, by key
+	count      atomic.Int64 // of statements
 }
 
 // progress is how far things are known to be in order. It lasts as long as the stream's own Period.
@@ -134,9 +137,9 @@ func (m *Matcher) Status() Status {
 	if rowsAt := p.rowsAt.Load(); rowsAt != 0 {
 		s.Lag = max(time.Since(m.clock.Time(rowsAt)), 0)
 	}
-	if p.hasOtherServer(m.clock.Now()) {
+	if m.connProblem(p) == otherServer {
 		s.Following = false
-		s.Problem = OtherServer
+		s.Problem = otherServer
 		s.Remedy = "give the stream and the handle the same database on the primary"
 	}
 	return s

@@ -40,7 +40,7 @@ func (r *rig) CatchUp(context.Context, time.Time) bool {
 	return false
 }
 
-func (*rig) Watch(context.Context, *changes.Period, changes.Objects) (bool, error) { return false, nil }
+func (*rig) Watch(context.Context, *changes.Period, changes.Objects) error { return nil }
 
 func (*rig) Status() changes.Status { return changes.Status{Following: true} }
 
@@ -183,18 +183,18 @@ func TestServerIsConfirmedAgain(t *testing.T) {
 
 func TestNothingIsCachedWhileAConnectionToAnotherServerIsInUse(t *testing.T) {
 	run(t, func(r *rig) {
-		var conn ConnServer
+		var conn ConnState
 		answer, asked := "a replica", 0
 		use := func() {
-			_ = r.CheckConn(&conn, func() (string, error) { // it cannot fail
+			_ = r.CheckConn(&conn, func() (Answer, error) { // it cannot fail
 				asked++
-				return answer, nil
+				return Answer{answer, "a session"}, nil
 			})
 		}
 		for range 100 {
 			use()
 			r.pass(maxLag / 4)
-			if r.execute(key).Dependencies != nil || r.Matcher.Status().Problem != OtherServer {
+			if r.execute(key).Dependencies != nil || r.Matcher.Status().Problem != otherServer {
 				r.Fatal("the other server is not noticed")
 			}
 		}
@@ -207,6 +207,33 @@ func TestNothingIsCachedWhileAConnectionToAnotherServerIsInUse(t *testing.T) {
 		if asked != 21 {
 			r.Errorf("the connection was asked %d times", asked)
 		}
+	})
+}
+
+func TestNothingIsCachedWhileConnectionsDifferInTheirSessions(t *testing.T) {
+	run(t, func(r *rig) {
+		conns := map[string]*ConnState{"old": {}, "new": {}}
+		use := func(session string) {
+			_ = r.CheckConn(conns[session], func() (Answer, error) { return Answer{server, session}, nil }) // it cannot fail
+		}
+		use("old")
+		res := r.cached()
+		for range 20 {
+			use("new")
+			r.pass(time.Second)
+			use("old")
+			if r.execute(key).Dependencies != nil || r.Describe(nil).NotCached != mixedSessions {
+				r.Fatal("the difference is not noticed")
+			}
+		}
+		r.want(res, 0, Refused)
+		use("new")
+		r.pass(distrustFor)
+		res = r.cached()
+		use("new")
+		r.want(res, 0, Unchanged)
+		use("old")
+		r.want(res, 0, Refused)
 	})
 }
 

@@ -50,13 +50,13 @@ func (m *Matcher) Find(key uint64) *Statement {
 // while nothing can be cached.
 func (m *Matcher) Executing(key uint64) *Statement {
 	p := m.current.Load()
-	if p == nil || p.hasOtherServer(m.clock.Now()) {
+	if p == nil || m.connProblem(p) != "" {
 		return nil
 	}
 	if s, found := p.statements.Load(key); found {
 		return s.(*Statement)
 	}
-	if !p.sawBefore(key) {
+	if !m.sawBefore(key) {
 		return nil
 	}
 	if p.count.Load() >= maxStatements {
@@ -75,13 +75,13 @@ func (m *Matcher) Executing(key uint64) *Statement {
 }
 
 // sawBefore notes a key. Each has two places, so that two statements which take turns do not keep each other out.
-func (p *period) sawBefore(key uint64) bool {
-	first := key % uint64(len(p.seen))
-	if p.seen[first].Load() == key || p.seen[first^1].Load() == key {
+func (m *Matcher) sawBefore(key uint64) bool {
+	first := key % uint64(len(m.seen))
+	if m.seen[first].Load() == key || m.seen[first^1].Load() == key {
 		return true
 	}
-	displaced := p.seen[first].Swap(key)
-	p.seen[first^1].Store(displaced)
+	displaced := m.seen[first].Swap(key)
+	m.seen[first^1].Store(displaced)
 	return false
 }
 
@@ -111,8 +111,8 @@ func (m *Matcher) Describe(s *Statement) Description {
 	switch {
 	case p == nil:
 		return Description{NotCached: "the change stream is not following"}
-	case p.hasOtherServer(m.clock.Now()):
-		return Description{NotCached: OtherServer}
+	case m.connProblem(p) != "":
+		return Description{NotCached: m.connProblem(p)}
 	case s == nil && p.count.Load() >= maxStatements:
 		return Description{NotCached: "there are too many different statements"}
 	case s == nil || s.planned.Load() == nil:

@@ -20,7 +20,7 @@ type Conn struct {
 type State struct {
 	Raw      *pgx.Conn
 	Recorder replay.Recorder
-	Server   match.ConnServer
+	Server   match.ConnState
 
 	mode       pgx.QueryExecMode // BeforeConnect may have made this and the tracer differ from the pool's
 	tracer     pgx.QueryTracer
