@@ -90,7 +90,7 @@ type Config struct {
 	// MaxCacheBytes limits the results cached for [MaxAge], the stale options and Changes. Zero means 64 MiB.
 	MaxCacheBytes int64
 
-	// CheckHits is the share of cache hits, from 0 to 1, that are run again in the background and compared. A difference
+	// CheckHits is the fraction of cache hits, from 0 to 1, that are run again in the background and compared. A difference
 	// that nothing has evicted is a [MissedEviction]. 1 suits tests, and 0.01 production. A hit is not checked if its
 	// read has only an age, or if no connection is free.
 	CheckHits float64
