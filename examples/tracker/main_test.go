@@ -50,6 +50,7 @@ func TestLoad(t *testing.T) {
 			}
 		})
 	}
+	t.Run("page", func(t *testing.T) { testPage(t, s) })
 	t.Run("advice", func(t *testing.T) { testAdvice(t, s) })
 }
 

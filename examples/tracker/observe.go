@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -11,7 +12,10 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
-// observe is the first step of adopting sqlcollapse: nothing is marked or shared, and the page says what could be.
+// installStatistics lets the page take its times from the server.
+const installStatistics = "CREATE EXTENSION pg_stat_statements"
+
+// observe is the first step of adopting sqlcollapse: nothing is marked or shared, and the page says what to do.
 func observe(ctx context.Context, t testserver.TB, o options, out io.Writer, p *progress.Display) error {
 	fmt.Fprintln(out, "Starting throwaway servers and filling the database.")
 	s, err := startServers(ctx, t)
@@ -20,6 +24,9 @@ func observe(ctx context.Context, t testserver.TB, o options, out io.Writer, p *
 	}
 	d, err := s.deploy(ctx, observing, o)
 	if err != nil {
+		return err
+	}
+	if err := s.asOwner(ctx, d.database, installStatistics); err != nil {
 		return err
 	}
 	printSetting(out, s, o)
@@ -39,4 +46,15 @@ func observe(ctx context.Context, t testserver.TB, o options, out io.Writer, p *
 	fmt.Fprintln(out, "\nThe load has ended. The pages stay up until Ctrl-C.")
 	<-ctx.Done()
 	return nil
+}
+
+// asOwner runs SQL that the service's own role may not.
+func (s *servers) asOwner(ctx context.Context, database, query string) error {
+	owner, err := sql.Open("pgx", s.directDSN("postgres", database))
+	if err != nil {
+		return err
+	}
+	defer owner.Close()
+	_, err = owner.ExecContext(ctx, query)
+	return err
 }

@@ -13,6 +13,30 @@ const (
 	dashboardLag     = 10 * time.Second // its max-age
 )
 
+// A Sighting is a row in an answer, beside a write to that row.
+type Sighting struct {
+	Path, Kind string // of the request, and of the row
+	OwnWrite   bool   // the instance that answered has made the write
+
+	// Slowest is the longest that an answer with such rows took. max-age counts from when a result arrived, and its rows
+	// are older by as long as the query took.
+	Slowest time.Duration
+}
+
+// A Lag says how long after the write the row may still miss it.
+type Lag func(Sighting) time.Duration
+
+// asWritten is the Lag of the service with its own marks.
+func asWritten(s Sighting) time.Duration {
+	switch {
+	case s.Kind == dashboard:
+		return dashboardLag + s.Slowest
+	case s.OwnWrite:
+		return 0
+	}
+	return otherInstanceLag
+}
+
 // A Verdict says whether the answers were right.
 type Verdict struct {
 	Rows    int    // that were checked
@@ -36,27 +60,28 @@ type row struct {
 	tenant, version int64
 }
 
+const byWorker = -1
+
 type write struct {
 	row
-	instance int
+	instance int       // or byWorker
 	done     time.Time // when its caller learned that it had committed
 }
 
 // judge holds each row of each answer against its tenant, and against the writes that were done before it was asked for.
-func judge(answers []answer, events []write) (v Verdict) {
+func judge(answers []answer, events []write, lag Lag) (v Verdict) {
 	writes := map[subject][]write{}
 	for _, w := range events {
 		writes[w.subject] = append(writes[w.subject], w)
 	}
-	// max-age counts from when a result arrived, and its rows are older by as long as the query took.
-	var slowestDashboard time.Duration
+	slowest := map[string]time.Duration{}
 	for _, a := range answers {
-		if a.method == "POST" {
-			for _, r := range rowsOf(a.page) {
+		for _, r := range rowsOf(a.page) {
+			if a.method == "POST" {
 				writes[r.subject] = append(writes[r.subject], write{r, a.instance, a.received})
+			} else {
+				slowest[r.kind] = max(slowest[r.kind], a.received.Sub(a.sent))
 			}
-		} else if a.page.Activity != nil {
-			slowestDashboard = max(slowestDashboard, a.received.Sub(a.sent))
 		}
 	}
 
@@ -70,7 +95,7 @@ func judge(answers []answer, events []write) (v Verdict) {
 			if v.Rows++; r.tenant != a.tenant {
 				wrong(&v.Foreign, a, "%s %d of tenant %d", r.kind, r.id, r.tenant)
 			}
-			due := newestDue(writes[r.subject], a, slowestDashboard)
+			due := newestDue(writes[r.subject], a, lag, slowest[r.kind])
 			if due.version == 0 {
 				continue
 			}
@@ -84,15 +109,10 @@ func judge(answers []answer, events []write) (v Verdict) {
 }
 
 // newestDue returns the last of the writes that a has to show.
-func newestDue(writes []write, a answer, slowestDashboard time.Duration) (newest write) {
+func newestDue(writes []write, a answer, lag Lag, slowest time.Duration) (newest write) {
 	for _, w := range writes {
-		var lag time.Duration
-		if w.kind == dashboard {
-			lag = dashboardLag + slowestDashboard
-		} else if w.instance != a.instance {
-			lag = otherInstanceLag
-		}
-		if w.version > newest.version && a.sent.After(w.done.Add(lag)) {
+		due := w.done.Add(lag(Sighting{a.path, w.kind, w.instance == a.instance, slowest}))
+		if w.version > newest.version && a.sent.After(due) {
 			newest = w
 		}
 	}

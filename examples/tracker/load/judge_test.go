@@ -26,7 +26,7 @@ func TestJudge(t *testing.T) {
 		"old on another, for longer":    {read: request{tenant: 1, instance: 1}, after: 2 * time.Second, version: 1, stale: 1},
 		"the row of a different tenant": {read: request{tenant: 2}, version: 2, foreign: 1},
 	} {
-		v := judge([]answer{showing(request{method: "POST", tenant: 1}, 0, 2), showing(c.read, c.after, c.version)}, nil)
+		v := judge([]answer{showing(request{method: "POST", tenant: 1}, 0, 2), showing(c.read, c.after, c.version)}, nil, asWritten)
 		if v.Foreign != c.foreign || v.Stale != c.stale || (v.Example != "") != (c.foreign+c.stale > 0) {
 			t.Errorf("%s: got %+v", name, v)
 		}

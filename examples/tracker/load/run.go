@@ -17,6 +17,7 @@ import (
 type Target struct {
 	URLs   [Instances]string
 	Worker service.Store
+	Lag    Lag // nil if the service has its own marks
 }
 
 // A Result is what the callers saw.
@@ -71,7 +72,10 @@ func Run(ctx context.Context, trace Trace, target Target, done *atomic.Int64) (R
 	if err := context.Cause(ctx); err != nil {
 		return Result{}, err
 	}
-	return Result{latencies, judge(answers, events)}, nil
+	if target.Lag == nil {
+		target.Lag = asWritten
+	}
+	return Result{latencies, judge(answers, events, target.Lag)}, nil
 }
 
 func send(ctx context.Context, client *http.Client, url string, r request) (a answer, _ error) {
@@ -107,7 +111,7 @@ func work(ctx context.Context, start time.Time, events []event, store service.St
 		if err != nil {
 			return nil, err
 		}
-		writes = append(writes, write{row: row{subject{dashboard, e.tenant}, e.tenant, id}, done: time.Now()})
+		writes = append(writes, write{row: row{subject{dashboard, e.tenant}, e.tenant, id}, instance: byWorker, done: time.Now()})
 	}
 	return writes, nil
 }
