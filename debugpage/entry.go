@@ -171,8 +171,9 @@ func (e *entry) snapshot(o overhead, u usage) statement {
 	// Never nil, so that JSON has a list.
 	s.Reasons = append([]reasonCount{}, s.Reasons...)
 	s.Errors = append([]errorCount{}, s.Errors...)
-	// Any statement has runs of new ids. Only what differs in nearly every call is why it does not repeat.
-	s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == differs && r.Calls*4 < s.Calls*3 })
+	// Any statement has runs of new ids. What differs is a reason only if it mostly does, and the statement hardly repeats.
+	repeated := (e.spared+e.byAge[len(ages)-1].count)*worthwhile >= s.Calls
+	s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == differs && (repeated || r.Calls*2 < s.Calls) })
 	slices.SortStableFunc(s.Reasons, func(a, b reasonCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	slices.SortStableFunc(s.Errors, func(a, b errorCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	return s

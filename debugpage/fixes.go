@@ -104,7 +104,7 @@ func (r *report) remedySteps() []step {
 		steps[i].saves = steps[i].saves.plus(read.Executed)
 		steps[i].Gain = "Saves at most " + r.Share(steps[i].saves) + "."
 	}
-	return slices.DeleteFunc(steps, func(s step) bool { return !r.matters(s.saves) })
+	return steps
 }
 
 func remedyStep(read *statement) step {

@@ -28,8 +28,8 @@ func (r *report) streamStep() step {
 		Kind:  stepStream,
 		Title: "Leave ModeObserve, so that the change stream caches reads",
 		Notes: []string{"Each read is cached until one of its rows changes, whoever changes it. That takes no marks and no tags."},
-		Caution: "A read sees this instance's writes at once. Any other write shows within MaxLag, which is 1 second unless " +
-			"you set it. A read in a transaction is never behind.",
+		Caution: "A read with no age sees this instance's writes at once, and in a transaction all writes. Otherwise a write " +
+			"can take as long as MaxLag to show. That is 1 second unless you set it.",
 		MayBeOld: defaultMaxLag,
 		Manual:   "changes.md",
 	}
@@ -61,7 +61,7 @@ func (r *report) sharingStep() step {
 		Kind:    stepMode,
 		Title:   "Leave ModeObserve",
 		Notes:   []string{"Identical reads then share a query that is already running, and marks take effect."},
-		Caution: "A read sees this instance's writes at once. It can miss a write that was made elsewhere while the query ran.",
+		Caution: "A read with no age sees this instance's writes at once. It can miss a write that was made elsewhere while the query ran.",
 		Manual:  "adopting.md#2-share",
 	}
 	r.finishLeaving(&s, "", (*statement).BySharing)

@@ -83,7 +83,7 @@ func (r *report) lookFurther() (_ step, ok bool) {
 		s.Pastes = []paste{{Where: inConfig, Text: "cfg.Mode = sqlcollapse.ModeObserve"}}
 	case r.Total.Reads == 0:
 		s.Title = "Let the service run for a few busy minutes"
-		s.Notes = []string{"No read has run yet. Then load this page again."}
+		s.Notes = []string{"No read has run yet. Load this page again when some have."}
 	case r.Total.Observed > 0 && !r.observing():
 		s.Title = "Press Reset"
 		s.Notes = []string{"The counts still include the time in ModeObserve."}

@@ -144,11 +144,11 @@ func TestWhatDiffersEachTimeIsNamed(t *testing.T) {
 		s.connector.SetMode(sqlcollapse.ModeObserve)
 		for i := range 100 {
 			s.visit(0, ms, dashboard+" HAVING max(at) < $1", time.Now())
-			s.visit(0, ms, user, i%30)
+			s.visit(0, ms, user, i%80)
 			s.bursts(1, 1, ms, fmt.Sprint(flags, " /* request ", i, " */"))
 		}
 		s.wantText(t, "Round the time, with Truncate", "because argument 1 (time.Time) differs each time: Dashboard.",
-			"because a comment differs each time: ListFlags.", "not: (int)")
+			"because a comment differs each time: ListFlags.", "not: (int")
 	})
 }
 

@@ -32,8 +32,9 @@ type report struct {
 		Reads, CouldSaveCalls   int64
 		Time, CouldSave, Waited time.Duration
 	}
-	Obstacles  []string
-	Statements []struct {
+	ServerTimes bool
+	Obstacles   []string
+	Statements  []struct {
 		Name, Mark     string
 		CouldSaveCalls int64
 		Time           time.Duration
@@ -106,7 +107,10 @@ func TestPagePredictsWhatItsMarksSave(t *testing.T) {
 
 	page, before, total := run(t, pg, server.DSN, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, nil)
 	var r report
-	rig.Must(t, json.Unmarshal(get(page, "/?format=json"), &r))
+	for try := 0; !r.ServerTimes && try < 60; try++ { // on a busy machine the page may give up waiting for the database
+		time.Sleep(time.Duration(min(try, 1)) * time.Second)
+		rig.Must(t, json.Unmarshal(get(page, "/?format=json"), &r))
+	}
 	if *saveTo != "" {
 		rig.Must(t, os.WriteFile(*saveTo, get(page, "/"), 0o644))
 	}
