@@ -52,6 +52,7 @@ func TestSorting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openShop(t)
 		s.observe()
+		s.visit(0, ms, search, 0)
 		s.trade()
 		for order, want := range map[string]string{
 			"time": "Dashboard", "name": "Dashboard", "saving": "SELECT id,", "calls": "SELECT id,",

@@ -80,7 +80,7 @@ func (e *entry) addOutcome(event *sqlcollapse.Event) {
 	case sqlcollapse.OutcomeExecuted, sqlcollapse.OutcomeBypassed:
 		e.Executions++
 		if event.Err == nil {
-			e.timings.add(cmp.Or(event.Execution, event.Duration), event.Quickest)
+			e.timings.add(cmp.Or(event.Execution, event.Duration))
 			e.timings.queued += one(event.Execution == 0)
 		}
 	case sqlcollapse.OutcomeShared:
@@ -153,7 +153,7 @@ func (e *entry) snapshot(o overhead, u usage) statement {
 	defer e.mu.Unlock()
 	s, t := e.statement, e.timings
 	if t.count == 0 {
-		t.add(e.answered.mean(), 0)
+		t.add(e.answered.mean())
 	}
 	p := priceOf(&t, o, u)
 	s.Rough = !p.known

@@ -33,7 +33,7 @@ func TestStepsComeLargestFirst(t *testing.T) {
 		wantPrinted(t, outline(s.report(t, "").Next), `
 age: Cache Dashboard for 10 seconds, if old rows will do. Saves 54% of the database time, and 9% of all reads. Up to 10s old.
 	Dashboard: /* sqlcollapse max-age=10s */
-stream: Turn on the change stream, and leave ModeObserve. Saves up to 42% of the database time, and 56% of all reads. Up to 1s old.
+stream: Turn on the change stream, and leave ModeObserve. Saves up to 43% of the database time, and 56% of all reads. Up to 1s old.
 	Go: stream; cfg.Mode = sqlcollapse.ModeAll; cfg.ShareInTx = true`)
 		wantPrinted(t, outline(s.report(t, "&stream=no").Next), `
 age: Cache Dashboard for 10 seconds, if old rows will do. Saves 54% of the database time, and 9% of all reads. Up to 10s old.

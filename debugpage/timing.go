@@ -19,7 +19,7 @@ const (
 	manyExecutions = 1000
 	slowStatement  = 10 * time.Millisecond
 
-	leastWork    = 15 * time.Microsecond // that even a trivial statement is
+	trivialWork  = 50 * time.Microsecond // the guess for a statement that is hardly slower than the quickest
 	maxRoundTrip = 2 * time.Millisecond  // a statement that always takes longer is at work
 )
 
@@ -61,19 +61,15 @@ func (t tally) mean() time.Duration { return t.sum / time.Duration(max(t.count, 
 // timings are those of one statement's executions that succeeded.
 type timings struct {
 	tally
-	least    time.Duration
-	quickest tally // of Event.Quickest
-	queued   int64 // executions whose time includes the wait for a connection
+	least  time.Duration
+	queued int64 // executions whose time includes the wait for a connection
 }
 
-func (t *timings) add(d, quickest time.Duration) {
+func (t *timings) add(d time.Duration) {
 	if t.count == 0 || d < t.least {
 		t.least = d
 	}
 	t.tally.add(d)
-	if quickest > 0 {
-		t.quickest.add(quickest)
-	}
 }
 
 // An overhead is what every execution has besides the database's work, as the quickest statement shows it. Both are zero
@@ -87,7 +83,7 @@ func (o *overhead) consider(t *timings) {
 	if o.mean == 0 || t.mean() < o.mean {
 		o.mean = t.mean()
 	}
-	if t.least < maxRoundTrip && (o.least == 0 || t.least < o.least) {
+	if o.least == 0 || t.least < o.least {
 		o.least = t.least
 	}
 }
@@ -113,8 +109,19 @@ func priceOf(t *timings, o overhead, u usage) price {
 		each := t.mean() - o.mean
 		return price{each: each, most: each, known: true, typical: isTypical(t.count, t.mean(), t.least)}
 	}
-	quick := max(t.quickest.mean(), t.least)
-	return price{each: max(quick-o.least, min(quick, leastWork)), most: t.mean()}
+	return price{each: guess(t, o), most: t.mean()}
+}
+
+// guess takes a small difference from the quickest statement for chance. On a busy machine that is milliseconds, which
+// over a trivial statement's many calls would outweigh all real work.
+func guess(t *timings, o overhead) time.Duration {
+	switch {
+	case t.mean()-o.mean > o.mean/2:
+		return t.mean() - o.mean
+	case o.least >= maxRoundTrip:
+		return t.least
+	}
+	return min(t.least, trivialWork)
 }
 
 func isTypical(executions int64, mean, least time.Duration) bool {
@@ -127,7 +134,7 @@ func (p price) of(calls int64) amount {
 	if p.known {
 		return amount{Guess: total, sure: total}
 	}
-	return amount{Guess: total, doubt: times(calls, max(p.most, leastWork))}
+	return amount{Guess: total, doubt: times(calls, max(p.most, trivialWork))}
 }
 
 // ofSpared returns the time that calls would have taken which were not executed.

@@ -17,14 +17,17 @@ func TestTimeIsKnownOnlyWellAboveTheWaiting(t *testing.T) {
 	// The work is 5.1 s, 0.6 s and 0.2 s.
 	for wait, want := range map[time.Duration]string{
 		0:       "[report 5.1s list unknown point unknown]",
-		2 * ms:  "[report 5.1s list unknown point unknown]",
-		40 * ms: "[report unknown list unknown point unknown]",
+		2 * ms:  "[report 5.1s point unknown list unknown]",
+		15 * ms: "[report unknown point unknown list unknown]",
 	} {
 		var tab table
 		run := func(name string, calls int, work func(i int) time.Duration) {
 			for i := range calls {
 				took := 200*us + work(i) + time.Duration(i%5)*wait // four calls in five wait for a CPU
-				tab.record(t.Context(), sqlcollapse.Event{Name: name, Outcome: sqlcollapse.OutcomeExecuted, Execution: took, Quickest: 200*us + work(i)})
+				if name == "point" {
+					took += wait / 5 // by chance
+				}
+				tab.record(t.Context(), sqlcollapse.Event{Name: name, Outcome: sqlcollapse.OutcomeExecuted, Execution: took})
 			}
 		}
 		run("point", 10000, func(int) time.Duration { return 20 * us })
