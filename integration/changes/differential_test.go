@@ -15,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/lib/pq"
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
@@ -226,7 +227,11 @@ var notesDDL = []string{
 // checkWhichWritesEvict can be repeated on the same tables.
 func (w *world) checkWhichWritesEvict() {
 	w.t.Helper()
-	r := read{"SELECT /* sqlcollapse strict */ body, name FROM notes n JOIN authors a ON a.id = author WHERE author = $1", []any{"01"}, "1"}
+	r := read{
+		sql:    "SELECT /* sqlcollapse strict */ body, name FROM notes n JOIN authors a ON a.id = author WHERE author = $1 AND n.id = ANY ($2)",
+		args:   []any{"01", pq.Array([]int64{1, 2, 3})},
+		tenant: "1",
+	}
 	for _, c := range []struct {
 		write  string
 		evicts bool
@@ -235,10 +240,10 @@ func (w *world) checkWhichWritesEvict() {
 		{"UPDATE notes SET seen = seen + 1", false},
 		{"UPDATE authors SET name = name || 'x' WHERE id = 2", false},
 		{"UPDATE notes SET body = body || 'x' WHERE org = 2", false},
-		{"INSERT INTO notes VALUES (3, 1, 2)", false},
+		{"INSERT INTO notes VALUES (3, 1, 2), (4, 1, 1)", false},
 		{"UPDATE notes SET author = 1 WHERE id = 3", true},
 		{"UPDATE notes SET org = 2 WHERE id = 3", true},
-		{"DELETE FROM notes WHERE id = 3", false},
+		{"DELETE FROM notes WHERE id > 2", false},
 		{"UPDATE authors SET name = name || 'x' WHERE id = 1", true},
 	} {
 		if !w.warm(r) {

@@ -14,7 +14,7 @@ BEGIN
 		('lock_timeout', '100ms'), ('jit', 'off'), ('max_parallel_workers_per_gather', '0'), ('quote_all_identifiers', 'off'),
 		('plan_cache_mode', 'force_generic_plan'), ('enable_partition_pruning', 'off'), ('constraint_exclusion', 'off'),
 		('enable_seqscan', 'on'), ('enable_indexscan', 'off'), ('enable_indexonlyscan', 'off'), ('enable_bitmapscan', 'off'),
-		('enable_tidscan', 'off')) setting(name, value);
+		('enable_tidscan', 'off'), ('enable_sort', 'on')) setting(name, value);
 	BEGIN
 		EXECUTE 'PREPARE sqlcollapse_plan AS ' || pg_catalog.convert_from(pg_catalog.decode('@statement', 'hex'), pg_catalog.pg_client_encoding());
 		SELECT parameter_types INTO params FROM pg_catalog.pg_prepared_statements WHERE name = 'sqlcollapse_plan';

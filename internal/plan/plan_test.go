@@ -88,9 +88,9 @@ func TestExplainOnAConnection(t *testing.T) {
 	owner := newRig(t, smallSchema)
 	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
 		r := connect(t, owner.dsn+"&default_query_exec_mode="+mode)
-		r.setup = "SET LOCAL quote_all_identifiers = on; SET LOCAL enable_seqscan = off"
-		p := r.explain(t, "SELECT $sqlcollapse$'$2$sqlcollapse$ FROM users\r\nWHERE id = $1 -- é")
-		if p.DependsOn != "users where id is $1 (only id)" || p.Args != 1 || r.asked != 2 {
+		r.setup = "SET LOCAL quote_all_identifiers = on; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off"
+		p := r.explain(t, "SELECT $sqlcollapse$'$2$sqlcollapse$ FROM users\r\nWHERE id = ANY ($1) ORDER BY id -- é")
+		if p.DependsOn != "users where id is in $1 (only id)" || p.Args != 1 || r.asked != 2 {
 			t.Errorf("%s: got %+v with %d statements", mode, p, r.asked)
 		}
 
