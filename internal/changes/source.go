@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// MinWait is the least time for which a call is willing to wait for CatchUp. Only tests change it, before they open a handle.
+var MinWait = 5 * time.Millisecond
+
 // A Source follows the changes of one database, for any number of handles. It is safe for concurrent use.
 type Source interface {
 	// Listen tells l of all that happens until stop is called. If a Period is running, it begins with that.

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 )
@@ -195,11 +196,8 @@ func (d *Dependencies) Answered() {
 
 const maxWait = 250 * time.Millisecond
 
-// MinWait is the least Patience. Only tests change it, before they open a handle.
-var MinWait = 5 * time.Millisecond
-
 // Patience returns how long a call may wait for the stream, given how long its query took.
-func Patience(took time.Duration) time.Duration { return max(min(took, maxWait), MinWait) }
+func Patience(took time.Duration) time.Duration { return max(min(took, maxWait), changes.MinWait) }
 
 // CatchUp waits until the stream has passed a moment, or ctx ends. Once a wait has run out, no call waits again until the
 // stream has got that far. So a stream that hangs delays only the calls that were already waiting.

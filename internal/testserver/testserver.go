@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/catalog"
-	"github.com/sqlcollapse/sqlcollapse/internal/match"
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 )
 
 // patience bounds each wait for a server.
@@ -56,5 +56,5 @@ func PatientMain(m interface{ Run() int }) int {
 // the answer of the catalog or the change stream can be late, and calls would then run alone.
 func WaitLongerForCatalog() {
 	catalog.Patience = 10 * time.Second
-	match.MinWait = 10 * time.Second
+	changes.MinWait = 10 * time.Second
 }
