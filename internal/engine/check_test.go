@@ -253,19 +253,22 @@ func TestEvictionFromAnotherInstanceMayBeOnItsWay(t *testing.T) {
 		"another tag": {tag: "user:8", want: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			runInFleet(t, func(r *rig, fleet *fakefleet.Server) {
-				other, otherHandle := r.open(r, new(fakedb.DB), sc.Config{Fleet: fleet.Member()})
-				defer other.Close()
-				value := r.oneValue()
-				r.ask(bg, readUser, 7).gets(0)
-				pass(expired)
-				value.Store(1)
-				r.ask(bg, readUser, 7).gets(1)
-				fleet.Lost = func(int) bool { return true }
-				fleet.Cut = func(int) bool { return c.cut }
-				pass(1500 * ms)
-				r.check(otherHandle.ForgetTags(bg, c.tag))
-				r.wantMissed(c.want)
+			eachFront(t, func(t *testing.T, f front) {
+				var cut atomic.Bool
+				fleet := &fakefleet.Server{Lost: func(int) bool { return true }, Cut: func(int) bool { return cut.Load() }}
+				f.run(t, sc.Config{Fleet: fleet.Member()}, func(r *rig) {
+					other, otherHandle := r.open(r, new(fakedb.DB), sc.Config{Fleet: fleet.Member()})
+					defer other.Close()
+					value := r.oneValue()
+					r.ask(bg, readUser, 7).gets(0)
+					pass(expired)
+					value.Store(1)
+					r.ask(bg, readUser, 7).gets(1)
+					cut.Store(c.cut)
+					pass(1500 * ms)
+					r.check(otherHandle.ForgetTags(bg, c.tag))
+					r.wantMissed(c.want)
+				})
 			})
 		})
 	}
