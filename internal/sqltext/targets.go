@@ -71,9 +71,10 @@ func (f *targetFinder) takeTables(until ...string) {
 	f.takeTable()
 	for depth := 0; !f.atEnd() && depth >= 0 && (depth > 0 || !f.sees(until...)); {
 		listsNext := depth == 0 && (f.tok.kind == tokComma || f.sees("join"))
-		if f.tok.kind == tokOpen {
+		switch f.tok.kind {
+		case tokOpen:
 			depth++
-		} else if f.tok.kind == tokClose {
+		case tokClose:
 			depth--
 		}
 		if depth >= 0 {
