@@ -18,7 +18,7 @@ const script = `addEventListener("click", async ({target: button}) => {
   getSelection().selectAllChildren(code);
   const copied = document.execCommand("copy") || await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
   button.textContent = copied ? "Copied" : "Selected";
-  setTimeout(() => button.textContent = "Copy", 2000);
+  button.onblur = () => button.textContent = "Copy";
 })`
 
 // securityPolicy lets no other script run.
