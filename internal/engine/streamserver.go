@@ -41,7 +41,7 @@ func (c *call[R]) startServerQuestion(ctx context.Context) (started bool) {
 	if !c.serverQuestion.CompareAndSwap(nil, q) {
 		return false
 	}
-	go c.Engine.runServerQuestion(q, watch)
+	go c.runServerQuestion(q, watch)
 	return true
 }
 
