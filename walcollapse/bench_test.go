@@ -41,11 +41,11 @@ func cachedRead(r *rig) (read func() int, stats func() sqlcollapse.StreamStats) 
 	return read, stats
 }
 
-// paced calls f at even intervals for as long as b runs, and at once where it is late.
+// paced calls f after even intervals for as long as b runs, and at once where it is late.
 func paced(b *testing.B, interval time.Duration, f func(i int)) {
 	start := time.Now()
 	for i := 0; b.Loop(); i++ {
-		time.Sleep(time.Until(start.Add(time.Duration(i) * interval)))
+		time.Sleep(time.Until(start.Add(time.Duration(i+1) * interval)))
 		f(i)
 	}
 }
