@@ -25,7 +25,8 @@ const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_st
 	ARRAY[
 		(SELECT sum(hashtextextended(concat_ws(',', oid, rolname, rolsuper, rolinherit, rolbypassrls), 0)) FROM pg_roles),
 		(SELECT ` + versions + ` FROM pg_auth_members),
-		(SELECT ` + versions + ` FROM pg_db_role_setting),
+		(SELECT ` + versions + ` FROM pg_db_role_setting
+			WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))),
 		(SELECT ` + versions + ` FROM pg_database WHERE datname = current_database()),
 		(SELECT ` + versions + ` FROM pg_namespace WHERE NOT ` + isTemporarySchema + `),
 		(SELECT ` + versions + ` FROM pg_proc

@@ -18,12 +18,30 @@ const reserve = 2
 // The codes of the server's errors.
 const (
 	protocolViolation     = "08P01" // which is also how PgBouncer refuses a setting
+	invalidAuthorization  = "28000"
+	invalidPassword       = "28P01"
 	insufficientPrivilege = "42501"
 )
 
 func hasCode(err error, code string) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && refusal.Code == code
+}
+
+// whyRefused explains an error in connecting. pgconn's lists each way that it has tried, such as with TLS and without,
+// and of those only the server's own answer matters.
+func whyRefused(err error, role string) error {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return err
+	}
+	switch refusal.Code {
+	case protocolViolation:
+		return errPooler
+	case invalidAuthorization, invalidPassword:
+		return noLogin(role, refusal.Message)
+	}
+	return refusal
 }
 
 // A version is PostgreSQL's, as in 15.6.

@@ -69,6 +69,15 @@ func tooOld(version string) *problem {
 	}
 }
 
+// noLogin cannot always tell a missing role from a wrong password, since the server does not say.
+func noLogin(role, message string) *problem {
+	return &problem{
+		"the server refuses the stream's role: " + message,
+		"-- If the role exists, check its password and pg_hba.conf. If not, create it, and then give it the DSN's password.\n" +
+			`CREATE ROLE "` + strings.ReplaceAll(role, `"`, `""`) + `" LOGIN REPLICATION;`,
+	}
+}
+
 func noRight(role string) *problem {
 	return &problem{
 		"the role " + role + " may not replicate",

@@ -76,8 +76,9 @@ func TestRemediesTakeANewServerToFollowing(t *testing.T) {
 	t.Parallel()
 	server := testserver.OwnPostgres(t)
 	r := &rig{client: dial(t, server.DSN)}
-	r.run(`CREATE ROLE "My Reader" LOGIN`, "CREATE TABLE t (n int PRIMARY KEY)")
-	r.start(withUser(t, server.DSN, "My Reader"), Config{})
+	r.run("CREATE TABLE t (n int PRIMARY KEY)")
+	r.start(strings.Replace(withUser(t, server.DSN, "My Reader"), "disable", "prefer", 1), Config{})
+	r.run(r.wantProblem("CREATE ROLE", "does not exist") + `ALTER ROLE "My Reader" NOREPLICATION`)
 	remedy := r.wantProblem("wal_level = logical", "CREATE PUBLICATION", "REPLICATION;")
 
 	// ALTER SYSTEM has to be sent by itself, as psql does.

@@ -85,11 +85,8 @@ func (n *session) connect(ctx context.Context) (err error) {
 // open returns a connection to the same server as the session's others.
 func (n *session) open(ctx context.Context, replication bool) (*conn, error) {
 	c, err := n.source.connect(ctx, replication)
-	if hasCode(err, protocolViolation) {
-		return nil, errPooler
-	}
 	if err != nil {
-		return nil, err
+		return nil, whyRefused(err, n.source.server.User)
 	}
 	id, err := identify(ctx, c)
 	if err == nil && n.serverID != "" && id != n.serverID {

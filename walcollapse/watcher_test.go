@@ -54,6 +54,7 @@ func TestCatalog(t *testing.T) {
 		"TRUNCATE t",
 		"CREATE TEMP TABLE t (id serial PRIMARY KEY, s text); CREATE FUNCTION pg_temp.g() RETURNS int RETURN 1",
 		"DISCARD TEMP",
+		"ALTER DATABASE template1 SET work_mem = '5MB'",
 		"CREATE TABLE unrelated (id int); CREATE TABLE elsewhere.t (id int); ALTER TABLE other ADD n int; GRANT SELECT ON other TO app",
 	} {
 		if endsPeriod(sql) {
@@ -101,6 +102,7 @@ func TestCatalog(t *testing.T) {
 		"ALTER ROLE app BYPASSRLS",
 		"ALTER ROLE boss SUPERUSER; ALTER ROLE boss NOSUPERUSER",
 		"ALTER ROLE app SET search_path = first",
+		"ALTER DATABASE postgres SET work_mem = '5MB'",
 		"ALTER DATABASE postgres OWNER TO boss",
 	} {
 		if !endsPeriod(sql) {
@@ -139,13 +141,10 @@ func TestWatchedObjectsAreBounded(t *testing.T) {
 	for i := range many.Relations {
 		many.Relations[i] = uint32(i)
 	}
-	p := r.now().period
-	if err := r.source.Watch(t.Context(), p, many); !errors.Is(err, errTooManyWatched) {
-		t.Errorf("Watch returned %v", err)
-	}
-	if err := r.source.Watch(t.Context(), p, r.objects("t")); err != nil {
-		t.Error(err)
-	}
+	eventually(t, "Watch refuses so many", func() bool {
+		return errors.Is(r.source.Watch(t.Context(), r.now().period, many), errTooManyWatched)
+	})
+	r.watch("t")
 }
 
 func TestSchemaChangeIsNoticedUnasked(t *testing.T) {
