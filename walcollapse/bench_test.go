@@ -211,7 +211,7 @@ func BenchmarkWAL(b *testing.B) {
 	}
 }
 
-// BenchmarkCatalogCheck times the check that runs three times in MaxLag while transactions end.
+// BenchmarkCatalogCheck times the check that runs once or twice in MaxLag while transactions end.
 func BenchmarkCatalogCheck(b *testing.B) {
 	r := newRig(b, testserver.LogicalPostgres(b), Config{MaxLag: time.Hour}, publishAll).ready()
 	r.run(fmt.Sprintf(`DO $$ BEGIN FOR n IN 1..%d LOOP

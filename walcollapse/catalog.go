@@ -29,8 +29,7 @@ const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_st
 			WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))),
 		(SELECT ` + versions + ` FROM pg_database WHERE datname = current_database()),
 		(SELECT ` + versions + ` FROM pg_namespace WHERE NOT ` + isTemporarySchema + `),
-		(SELECT ` + versions + ` FROM pg_proc
-			WHERE proacl IS NOT NULL OR oid >= ` + firstUserOID + ` AND NOT pg_is_other_temp_schema(pronamespace)),
+		(SELECT ` + versions + ` FROM pg_proc WHERE ` + isNotAsInstalled + ` AND NOT pg_is_other_temp_schema(pronamespace)),
 		(SELECT ` + versions + ` FROM pg_operator WHERE oid >= ` + firstUserOID + `),
 		(SELECT ` + versions + ` FROM pg_cast WHERE oid >= ` + firstUserOID + `),
 		(SELECT ` + versions + ` FROM pg_collation WHERE oid >= ` + firstUserOID + `),
@@ -48,6 +47,10 @@ const publicationState = `(SELECT concat_ws(',', xmin,
 		(SELECT ` + versions + ` FROM pg_publication_rel WHERE prpubid = p.oid),
 		(SELECT ` + versions + ` FROM pg_publication_namespace WHERE pnpubid = p.oid))
 	FROM pg_publication p WHERE pubname = $1)`
+
+// isNotAsInstalled passes over the rows that initdb's first transaction wrote, which is nearly all built-in functions. It
+// is quick because it reads no column.
+const isNotAsInstalled = `xmin <> '1'`
 
 const isTemporarySchema = `(starts_with(nspname, 'pg_temp_') OR starts_with(nspname, 'pg_toast_temp_'))`
 

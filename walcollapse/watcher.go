@@ -75,9 +75,12 @@ func (w *watcher) close() {
 	w.period = nil
 }
 
-// run checks the catalog after each of the prober's beats, if anything can have changed.
+// run checks the catalog after the prober's beats, if anything can have changed. A check costs the server as much as a
+// hundred probes, so it passes over a beat where the next is still well within MaxLag.
 func (w *watcher) run(ctx context.Context, beats <-chan probe, r *receiver) error {
-	var checked probe // the beat before the last check
+	leastPause := min(w.source.cfg.MaxLag/2, longestBeat)
+	var shownAt time.Time // the last beat up to which the schema is known
+	var checked probe     // the beat before the last check
 	for {
 		var beat probe
 		select {
@@ -87,6 +90,10 @@ func (w *watcher) run(ctx context.Context, beats <-chan probe, r *receiver) erro
 		}
 		if beat.snapshot.ended() == checked.snapshot.ended() && time.Since(checked.sent) < idleCheck {
 			w.source.listeners.schemaCaughtUp(beat.sent)
+			shownAt = beat.sent
+			continue
+		}
+		if beat.sent.Sub(shownAt) < leastPause {
 			continue
 		}
 		position := w.ledger.reached()
@@ -97,6 +104,7 @@ func (w *watcher) run(ctx context.Context, beats <-chan probe, r *receiver) erro
 			return err
 		}
 		checked = beat
+		shownAt = beat.sent
 	}
 }
 
