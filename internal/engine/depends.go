@@ -106,7 +106,8 @@ func (c *call[R]) newExplainer(ctx context.Context) match.Explainer {
 			}
 		}()
 		req.Publication = publication
-		x := Execution{Session: watch.SessionContext(ctx), Shared: true, Progress: &questionProgress{watch: watch}}
+		// Behind the callers of an overloaded pool it would time out, and nothing would be cached when that matters most.
+		x := Execution{Session: watch.SessionContext(ctx), Shared: true, Urgent: true, Progress: &questionProgress{watch: watch}}
 		ctx = watch.Aside(ctx)
 		connErr := backend.Borrow(ctx, x, func(conn Conn) error {
 			p, err = explainOn(ctx, conn, setup, req)
