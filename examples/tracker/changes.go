@@ -79,6 +79,7 @@ func (s *servers) prepareForStream(ctx context.Context, database string) (ran st
 	if ran, err = publish(ctx, owner, s.directDSN(streamRole, database)); err != nil {
 		return "", err
 	}
-	_, err = owner.ExecContext(ctx, service.ReplicaIdentity)
-	return ran + "\n" + service.ReplicaIdentity, err
+	identities := strings.Join(service.ReplicaIdentity, "\n")
+	_, err = owner.ExecContext(ctx, identities)
+	return ran + "\n" + identities, err
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -80,23 +81,27 @@ func testAdvice(t *testing.T, s *servers) {
 			latest[e.Statement] = e.Stream
 		}
 	})
-	done := func() (advised bool) {
+	done := func() bool {
 		mu.Lock()
 		defer mu.Unlock()
+		advised := map[string]bool{}
 		for _, e := range latest {
-			advised = advised || strings.HasPrefix(e.Remedy, service.ReplicaIdentity)
+			if statement, _, _ := strings.Cut(e.Remedy, "\n"); statement != "" {
+				advised[statement] = true
+			}
 		}
-		return advised && len(latest) == strings.Count(service.ChangesQueries, "SELECT /*")
+		return slices.Equal(slices.Sorted(maps.Keys(advised)), service.ReplicaIdentity) &&
+			len(latest) == strings.Count(service.ChangesQueries, "SELECT /*")
 	}
 
 	handler := service.Handler(editedSQLStore{db, fromChangesFile})
 	for start := time.Now(); !done(); {
 		if time.Since(start) > time.Minute {
-			t.Fatalf("not every read has a plan, or none advises %s\n%+v", service.ReplicaIdentity, latest)
+			t.Fatalf("not every read has a plan, or the advice is not %s\n%+v", service.ReplicaIdentity, latest)
 		}
 		for _, request := range []string{
 			"GET /issues/200000000", "GET /projects/200000000/board", "GET /me/issues", "GET /dashboard", "GET /billing",
-			"POST /issues/200000001?status=done",
+			"POST /issues/200000001?status=done", "POST /me?name=other",
 		} {
 			method, path, _ := strings.Cut(request, " ")
 			r, w := httptest.NewRequest(method, path, nil), httptest.NewRecorder()

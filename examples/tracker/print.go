@@ -28,7 +28,7 @@ func printSetting(out io.Writer, s *servers, o options) {
 
 func printSetupSQL(out io.Writer, text string) {
 	if text != "" {
-		fmt.Fprintln(out, "\nThe change stream needed this SQL once. stream.Ready gave it, and the page the last line:")
+		fmt.Fprintln(out, "\nThe change stream needed this SQL once. stream.Ready gave it, and the page the replica identities:")
 		fmt.Fprintln(out, strings.ReplaceAll("\n"+text, "\n", "\n   "))
 	}
 }

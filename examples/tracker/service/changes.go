@@ -13,8 +13,11 @@ import (
 var ChangesQueries string
 
 // ReplicaIdentity is what the page advises once the service has run for a while. By default the stream does not say
-// which project or assignee an issue had before an update, so each update would evict all lists of issues.
-const ReplicaIdentity = "ALTER TABLE issues REPLICA IDENTITY FULL;"
+// which project or tenant a row had before an update. So each update would evict all lists of issues, or all counts of seats.
+var ReplicaIdentity = []string{
+	"ALTER TABLE issues REPLICA IDENTITY FULL;",
+	"ALTER TABLE users REPLICA IDENTITY FULL;",
+}
 
 // ChangesConfig takes the place of Config, and of all tags. The stream's DSN leads to PostgreSQL itself, not to PgBouncer.
 func ChangesConfig(stream *walcollapse.Stream) sqlcollapse.Config {
