@@ -28,6 +28,8 @@ type contender struct {
 	slow  bool                                  // sits most rounds out
 
 	native *native // in place of all but the name, for one that uses pgx's own interface
+
+	connect func(workload, *postgres) (*client, error) // in place of all but the name, for one that needs more than a handle
 }
 
 // A front is what stands between the callers and the repository.

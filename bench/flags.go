@@ -14,6 +14,7 @@ import (
 
 type options struct {
 	dsn           string
+	throwaway     bool // dsn is of a server that this program has started
 	workloads     []workload
 	list, quick   bool
 	markdown, svg string

@@ -45,12 +45,18 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	os.Exit(testserver.Run(func(t testserver.TB) {
 		if o.dsn == "" && o.needsPostgres() {
-			o.dsn = testserver.Postgres(t)
+			o.dsn, o.throwaway = startPostgres(t), true
 		}
 		if _, err := run(ctx, o, os.Stdout); err != nil {
 			t.Errorf("bench: %v", err)
 		}
 	}))
+}
+
+// startPostgres returns the URL of a server that can stream its changes, and that counts statements where it is asked to.
+func startPostgres(t testserver.TB) string {
+	return testserver.OwnPostgres(t, testserver.Logical("shared_preload_libraries=pg_stat_statements",
+		"pg_stat_statements.track=none", "pg_stat_statements.track_planning=on")...).DSN
 }
 
 func (o options) needsPostgres() bool {
@@ -76,6 +82,10 @@ func run(ctx context.Context, o options, out io.Writer) (results []*result, err 
 	printSetting(out, s)
 	for _, w := range o.workloads {
 		printTitle(out, w)
+		if w.streams && !o.throwaway {
+			fmt.Fprintln(out, "  Left out: it makes replication slots, roles and databases, so it runs only without -dsn.")
+			continue
+		}
 		r, err := measure(ctx, w, pg)
 		if ctx.Err() != nil {
 			return nil, errors.New("interrupted")

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
@@ -40,16 +41,19 @@ func wantNoSchema(t *testing.T, dsn string) {
 
 // TestQuickRun asserts counts, and nothing that depends on the machine's speed.
 func TestQuickRun(t *testing.T) {
-	dsn, dir := testserver.Postgres(t), t.TempDir()
+	dsn, dir := startPostgres(t), t.TempDir()
 	args := []string{"-quick", "-dsn", dsn}
 	for _, flag := range []string{"markdown", "svg", "cpuprofile", "mutexprofile"} {
 		args = append(args, "-"+flag, filepath.Join(dir, flag))
 	}
-	results, err := run(t.Context(), mustParse(t, args...), io.Discard)
+	o := mustParse(t, args...)
+	o.throwaway = true
+	results, err := run(t.Context(), o, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
 	wantNoSchema(t, dsn)
+	t.Run("a stale list is noticed", func(t *testing.T) { testStaleFeeds(t, dsn) })
 
 	written := func(flag string) string {
 		content, err := os.ReadFile(filepath.Join(dir, flag))
@@ -103,6 +107,23 @@ func TestQuickRun(t *testing.T) {
 	}
 }
 
+func testStaleFeeds(t *testing.T, dsn string) {
+	pg, err := openPostgres(t.Context(), dsn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pg.close()
+
+	neverEvicts := feedsContender{name: "never-evicts", open: func(p *feedsPlayer) error {
+		return p.openHandle(sqlcollapse.Config{Defaults: []sqlcollapse.Option{sqlcollapse.MaxAge(keepFor)}})
+	}}
+	w := feeds(tinySize)
+	w.contenders = []contender{neverEvicts.contender(1, 20)}
+	if _, err := measure(t.Context(), w, pg); err == nil || !strings.Contains(err.Error(), "wrong rows") {
+		t.Errorf("got %v, want wrong rows", err)
+	}
+}
+
 func TestWrongAndStaleRowsAreNoticed(t *testing.T) {
 	pg, err := openPostgres(t.Context(), testserver.Postgres(t))
 	if err != nil {
@@ -115,7 +136,8 @@ func TestWrongAndStaleRowsAreNoticed(t *testing.T) {
 	}}
 	for _, w := range allWorkloads(tinySize) {
 		switch {
-		case w.name == "null-new", w.name == "transaction", strings.HasPrefix(w.name, "overload-"): // do not read through a front
+		case w.name == "null-new", w.name == "transaction", w.name == "stream-distinct", w.name == "stream-feeds",
+			strings.HasPrefix(w.name, "overload-"): // do not read through a front
 			continue
 		case w.name == "replay":
 			w.rows[500][1] = int64(-1)

@@ -22,10 +22,11 @@ const (
 	perSecond
 	tally // of things achieved
 	percent
+	share // a percentage of things achieved
 	times
 )
 
-func (u unit) moreIsBetter() bool { return u == perSecond || u == tally }
+func (u unit) moreIsBetter() bool { return u == perSecond || u == tally || u == share }
 
 var (
 	lastDone          = metric{"last caller done", nanoseconds}
@@ -50,7 +51,7 @@ func (u unit) format(v float64) string {
 			return digits(v) + "×"
 		}
 		return fmt.Sprintf("%.2f×", v)
-	case u == percent:
+	case u == percent, u == share:
 		return fmt.Sprintf("%.0f%%", 100*v)
 	case u != nanoseconds:
 		return digits(v)

@@ -28,6 +28,9 @@ type workload struct {
 	blocks bool             // the null driver takes as long as slowQuery
 	rows   [][]driver.Value // what the null driver returns; nil means the product asked for
 
+	streams       bool   // it needs the throwaway server, for slots, roles and databases
+	before, after string // SQL to run around it, if any
+
 	// prepare is called once for each contender.
 	prepare func(*client) turn
 }
@@ -46,6 +49,8 @@ type client struct {
 	index      int          // among the workload's contenders
 	executions atomic.Int64 // reads that reached pgx or the null driver
 	note       string       // a remark to print under the table
+	follows    bool         // it has a change stream
+	play       turn         // for a contender that brings its own load
 }
 
 // A size shrinks the workloads for -quick.
@@ -86,6 +91,10 @@ func allWorkloads(s size) []workload {
 		pgxLone(s, delayed, plainRead, 0.97),
 		pgxLone(s, loopback, unmarkedRead, 0.95),
 		pgxLone(s, delayed, unmarkedRead, 0.98),
+		streamHit(s),
+		streamDistinct(s),
+		streamLag(s),
+		feeds(s),
 		overloadBurst.workload(s),
 		overloadSteady.workload(s),
 		overloadQuick.workload(s),
@@ -100,6 +109,15 @@ const slowEvery = 10
 
 // measure runs w's rounds, after one that dials, prepares and fills the caches.
 func measure(ctx context.Context, w workload, pg *postgres) (r *result, err error) {
+	if w.before != "" {
+		if _, err := pg.admin.Exec(w.before); err != nil {
+			return nil, err
+		}
+		defer func() {
+			_, afterErr := pg.admin.Exec(w.after)
+			err = errors.Join(err, afterErr)
+		}()
+	}
 	clients, turns := make([]*client, len(w.contenders)), make([]turn, len(w.contenders))
 	for i, c := range w.contenders {
 		if clients[i], err = w.connect(c, pg); err != nil {
@@ -149,6 +167,9 @@ func (w workload) connect(c contender, pg *postgres) (_ *client, err error) {
 	conns := cmp.Or(w.conns, defaultConns)
 	if c.native != nil {
 		return c.native.connect(pg, conns)
+	}
+	if c.connect != nil {
+		return c.connect(w, pg)
 	}
 	cl := &client{mark: c.mark}
 	var inner driver.Connector
