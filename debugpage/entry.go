@@ -58,6 +58,9 @@ func (e *entry) add(event *sqlcollapse.Event, written bool) {
 	if event.KeptApartBy != "" {
 		e.addReason(keptApart, event.KeptApartBy)
 	}
+	if event.Tags != "" && event.MaxAge == 0 && event.Reason == "" {
+		e.addReason(tagsWithoutAge, "")
+	}
 	if event.Differs != "" {
 		e.addReason(differs, event.Differs)
 	}
@@ -174,6 +177,9 @@ func (e *entry) snapshot(o overhead, u usage) statement {
 	// Any statement has runs of new ids. What differs is a reason only if it mostly does, and the statement hardly repeats.
 	repeated := (e.spared+e.byAge[len(ages)-1].count)*worthwhile >= s.Calls
 	s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == differs && (repeated || r.Calls*2 < s.Calls) })
+	if s.Stream.DependsOn != "" { // the stream caches it with no age
+		s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == tagsWithoutAge })
+	}
 	slices.SortStableFunc(s.Reasons, func(a, b reasonCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	slices.SortStableFunc(s.Errors, func(a, b errorCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	return s

@@ -15,6 +15,7 @@ stream, err := walcollapse.New(replicationDSN, walcollapse.Config{})
 if err != nil {
 	log.Fatal(err)
 }
+// Call stream.Close when the service stops.
 cfg.Changes = stream
 `
 	shareAll  = "cfg.Mode = sqlcollapse.ModeAll"

@@ -36,6 +36,9 @@ const (
 	differs   sqlcollapse.Reason = "differs"
 )
 
+// tagsWithoutAge is listed like a reason too. Such a call is shared, but its tags suggest that it was meant to be cached.
+const tagsWithoutAge sqlcollapse.Reason = "tags_without_age"
+
 // inTransactions are the explanations that go by an event's Detail.
 var inTransactions = map[engine.TxCause]string{
 	engine.CauseNotEnabled: "are in transactions: set ShareInTx",
@@ -58,6 +61,8 @@ func (r reasonCount) Explanation() string {
 	case keptApart:
 		return "never repeat, because the driver reads a context value under the key " + r.Detail +
 			" that keeps differing: name the key in Config.IgnoreValue, if its value does not decide rows"
+	case tagsWithoutAge:
+		return "have tags but no age in force, so they are not cached: set max-age, and leave Strict and OwnWrites off the context"
 	case differs:
 		return "do not repeat, because " + r.Detail + " differs each time" + cureFor(r.Detail)
 	}

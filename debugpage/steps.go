@@ -62,7 +62,7 @@ func (r *report) nextSteps() []step {
 	leave := slices.IndexFunc(steps, func(s step) bool { return s.Kind == stepStream || s.Kind == stepMode })
 	for i, s := range steps {
 		if s.Kind == stepAge || s.Kind == stepTags {
-			steps[i].Notes = []string{"It takes effect with step " + count(leave+1) + "."}
+			steps[i].Notes = append([]string{"It takes effect with step " + count(leave+1) + "."}, s.Notes...)
 		}
 	}
 	return steps
@@ -103,10 +103,19 @@ func (r *report) observedGains() []step {
 	for i := range r.Statements {
 		s := &r.Statements[i]
 		offer, ok := bestOffer(s)
-		if ok && r.matters(offer.saves.beyond(savedByLeaving(s))) {
-			offer.Gain = "Saves " + r.Share(offer.saves) + "."
-			marks = append(marks, offer)
+		more := offer.saves.beyond(savedByLeaving(s))
+		if !ok || !r.matters(more) {
+			continue
 		}
+		if r.UsesStream {
+			// Old rows are a high price where the stream does most of the work without them.
+			if 3*more.Calls < offer.saves.Calls {
+				continue
+			}
+			offer.Notes = []string{"Without this step its rows stay fresh, and the stream saves up to " + s.Saves(s.ByStream()) + "."}
+		}
+		offer.Gain = "Saves " + r.Share(offer.saves) + "."
+		marks = append(marks, offer)
 	}
 	return append(largest(maxMarkSteps, marks), leave)
 }

@@ -45,7 +45,7 @@ tags: Cache GetUser for 1 minute, and let these writes evict it. Saves 7% of the
 	RenameUser: /* sqlcollapse tag=users */
 mode: Leave ModeObserve. By itself it saves 0% of all reads. Up to 0s old.
 	Go: cfg.Mode = sqlcollapse.ModeAll; cfg.ShareInTx = true`)
-		s.wantText(t, "has wal_level=replica", "It takes effect with step 2.", "after the first word of the SQL", "Its rows can then be 10 seconds old", "not: set ShareInTx")
+		s.wantText(t, "has wal_level=replica", "It takes effect with step 2. Without this step its rows stay fresh", "after the first word of the SQL", "Its rows can then be 10 seconds old", "not: set ShareInTx")
 	})
 }
 
@@ -162,6 +162,26 @@ func TestMistakesAreNamed(t *testing.T) {
 	})
 }
 
+func TestAgeThatAnOptionOverridesIsNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		const tagged = "SELECT /* sqlcollapse max-age=1m tag=flags */ name FROM flags"
+		s.bursts(5, 1, ms, tagged)
+		s.wantText(t, "What to do next Nothing.")
+		s.bursts(5, 1, ms, tagged, sqlcollapse.OwnWrites())
+		s.wantText(t, "What to do next Set max-age, and leave Strict and OwnWrites off the context")
+	})
+}
+
+func TestNoAgeIsListedWhereTheStreamSavesNearlyAsMuch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		s.connector.SetMode(sqlcollapse.ModeObserve)
+		s.bursts(100, 1, 400*ms, dashboard) // its rows change after five calls
+		s.wantText(t, "The stream saves up to 79% of calls", "An age of 10 seconds saves 96%", "not: Cache Dashboard")
+	})
+}
+
 // A told is a Source that has the Stats of a change stream.
 type told struct {
 	Source
@@ -185,6 +205,7 @@ func (s *shop) stream() {
 	}{
 		"ListFlags": {900, sqlcollapse.StreamEvent{DependsOn: "all of flags"}},
 		"GetTeam":   {0, sqlcollapse.StreamEvent{DependsOn: "users where team = $1", EvictedBy: "users", Remedy: alter}},
+		"Totals":    {0, sqlcollapse.StreamEvent{DependsOn: "all of orders", EvictedBy: "orders"}},
 		"Recent":    {0, sqlcollapse.StreamEvent{NotCached: "it reads the clock"}},
 	} {
 		for i := range read.hits + 100 {
@@ -203,7 +224,7 @@ func TestStreamIsShown(t *testing.T) {
 		s := openShop(t)
 		s.stream()
 		s.wantText(t, "Change stream running Its lag, at most 12.0 ms", "Depends on all of flags", "does not cache it: it reads the clock",
-			"Let writes to users evict less", alter+" Copy", "Writes to users keep evicting it.")
+			"Let writes to users evict less", alter+" Copy", "Writes to users keep evicting it. What would help", "Writes to orders keep evicting it. No ALTER would help.")
 
 		source := s.page.(*handler).source.(*told)
 		source.stream = sqlcollapse.StreamStats{Enabled: true, Problem: "there is no publication", Remedy: "CREATE PUBLICATION sqlcollapse"}

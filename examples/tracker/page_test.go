@@ -103,7 +103,10 @@ func request(t *testing.T, in instance, line string) (page service.Page) {
 	method, path, _ := strings.Cut(line, " ")
 	r := must(http.NewRequestWithContext(t.Context(), method, in.url+path, nil))(t)
 	r.Header.Set("Authorization", "Bearer token-1000000")
-	answer := must(http.DefaultClient.Do(r))(t)
+	answer, err := http.DefaultClient.Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer answer.Body.Close()
 	if err := json.NewDecoder(answer.Body).Decode(&page); err != nil {
 		t.Fatalf("%s: %s: %v", line, answer.Status, err)
