@@ -10,7 +10,7 @@ import (
 // given the old rows. Like an [Event], it holds no argument, literal or row's value. Its fields are:
 //
 //	Read   Statement
-//	Writes []SuspectWrite // the likeliest first; empty if this handle has made none that could be why
+//	Writes []SuspectWrite // the likeliest first; empty if this sql.DB has made none that could be why
 //	Cause  string         // what probably went wrong
 //	Fix    string         // what to do about it
 //	Count  int64          // how often this read has missed an eviction

@@ -52,7 +52,7 @@ var inTransactions = map[engine.TxCause]string{
 	engine.CauseWrites:     "write or lock, the server says, or follow a read in their transaction that did",
 	engine.CauseFailure:    "are in transactions that had already failed",
 	engine.CauseMode:       "are in transactions that began while sharing was off",
-	engine.CauseClosing:    "are in transactions that went on while the handle was closing",
+	engine.CauseClosing:    "are in transactions that went on while the pool was closing",
 }
 
 // Explanation completes the sentence "These reads …".

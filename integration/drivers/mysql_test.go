@@ -78,3 +78,23 @@ func TestMySQLKeepsDirectAndPreparedApart(t *testing.T) {
 		return nil
 	})
 }
+
+func TestManualsTagsOnMySQL(t *testing.T) {
+	dsn := mysqlEngine.database(t, "CREATE TABLE stock (id int PRIMARY KEY, count int)", "INSERT INTO stock VALUES (7, 1)")
+	db := mysqlEngine.wrapped(t, dsn, rig.MaxOpen(2))
+	for _, want := range []int{1, 2} {
+		for range 2 {
+			var got int
+			rig.Must(t, db.QueryRowContext(t.Context(), getStock, 7).Scan(&got))
+			if got != want {
+				t.Errorf("got %d, want %d", got, want)
+			}
+		}
+		_, err := db.ExecContext(t.Context(), setStock, want+1, 7)
+		rig.Must(t, err)
+	}
+	connector, _ := sqlcollapse.ConnectorOf(db)
+	if cached := connector.Stats().Cached; cached != 2 {
+		t.Errorf("%d cached results, want 2", cached)
+	}
+}

@@ -99,3 +99,8 @@ func openOtelAbove(config *pgx.ConnConfig, opts ...otelsql.Option) (*sql.DB, *sq
 	}
 	return otelsql.OpenDB(connector, opts...), connector, nil // keep connector for Stats and Forget
 }
+
+const (
+	getStock = "SELECT /* sqlcollapse max-age=1m tag=stock:$1 */ count FROM stock WHERE id = ?"
+	setStock = "UPDATE /* sqlcollapse tag=stock:$2 */ stock SET count = ? WHERE id = ?"
+)

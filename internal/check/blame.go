@@ -111,7 +111,7 @@ func advise(writes []Suspect) (cause, fix string) {
 		fixElsewhere = "have that program call ForgetTags, or rely on the age alone and remove the read's tags"
 	)
 	if len(writes) == 0 {
-		return "this handle made no write meanwhile, so it was " + elsewhere, fixElsewhere
+		return "this pool made no write meanwhile, so it was " + elsewhere, fixElsewhere
 	}
 	switch writes[0].Why {
 	case NoTag:
@@ -122,7 +122,7 @@ func advise(writes []Suspect) (cause, fix string) {
 		return "the writes to its tables had tags with other values; else it was a cascade, a trigger, " + elsewhere,
 			"check that each $n in the tags is the argument that names the row, and that a write has a tag for each row that it changes"
 	default:
-		return "this handle did not write to its tables, so it was a cascade, a trigger, a function, " + elsewhere,
+		return "this pool did not write to its tables, so it was a cascade, a trigger, a function, " + elsewhere,
 			"give the read's tag to the write that leads to the change; or " + fixElsewhere
 	}
 }

@@ -140,7 +140,7 @@ func (m *Matcher) Status() Status {
 	if m.connProblem(p) == otherServer {
 		s.Following = false
 		s.Problem = otherServer
-		s.Remedy = "give the stream and the handle the same database on the primary"
+		s.Remedy = "give the stream and the application's queries the same database on the primary"
 	}
 	return s
 }

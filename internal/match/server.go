@@ -16,8 +16,8 @@ import (
 
 // These say why nothing of a handle's is cached.
 const (
-	otherServer   = "the handle's connections reach another server or database than the stream, or may not ask which"
-	mixedSessions = "the handle's connections differ in their role or search_path"
+	otherServer   = "the pool's connections reach another server or database than the stream, or may not ask which"
+	mixedSessions = "the pool's connections differ in their role or search_path"
 )
 
 // distrustFor is how long nothing is cached after the last sign of either.
