@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -25,7 +26,11 @@ func identityAdvice(s Scan, r *relation, version int) string {
 	case !lacksOldValue || !r.hasSafeIdentity(version):
 		return ""
 	}
-	for _, c := range s.Conditions {
+	// Of equally good columns it takes the table's first, which is often the owner. Statements then tend to advise the
+	// same index, and one's advice does not replace another's.
+	position := func(c Condition) int { return slices.Index(r.Columns, r.column(c.Column)) }
+	best := func(a, b Condition) int { return cmp.Or(a.breadth()-b.breadth(), position(a)-position(b)) }
+	for _, c := range slices.SortedFunc(slices.Values(s.Conditions), best) {
 		if added := r.column(c.Column); added.NotNull {
 			return indexIdentity(r, added)
 		}

@@ -85,6 +85,11 @@ func TestIdentityAdvice(t *testing.T) {
 		CREATE PUBLICATION sqlcollapse FOR ALL TABLES;
 		CREATE PUBLICATION theirs FOR TABLE listed (id, body)`)
 	r.setup = ""
+	for _, where := range []string{"owner = $1 AND org = $2", "org = $1 AND owner = $2"} {
+		if remedy := r.explain(t, "SELECT * FROM wide WHERE "+where).Scans[0].Remedy; !strings.Contains(remedy, "(id, owner)") {
+			t.Errorf("%s: got %s, want the same index in either order", where, remedy)
+		}
+	}
 	forComputed := "FULL"
 	if r.refusesGenerated(t) {
 		forComputed = "ON computed (id, owner)"
