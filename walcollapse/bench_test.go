@@ -64,7 +64,10 @@ func BenchmarkWriteShows(b *testing.B) {
 	var delays []time.Duration
 	for b.Loop() {
 		hits := stats().Hits
-		eventually(b, "the read is cached", func() bool { return read() >= 0 && read() >= 0 && stats().Hits > hits })
+		eventually(b, "the read is cached", func() bool {
+			read()
+			return stats().Hits > hits
+		})
 		n := get[int](r.client, "UPDATE t SET n = n + 1 WHERE id = 1 RETURNING n")
 		written := time.Now()
 		for read() < n {

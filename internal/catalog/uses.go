@@ -14,9 +14,9 @@ func (c *Catalog) Uses(ref sqltext.Ref) (_ []sqltext.Ref, known bool) {
 	if e == nil {
 		return nil, false
 	}
-	refs := make([]sqltext.Ref, len(e.facts.uses))
-	for i, u := range e.facts.uses {
-		refs[i] = u.Ref
+	refs := make([]sqltext.Ref, 0, len(e.facts.uses))
+	for _, u := range e.facts.uses {
+		refs = append(refs, u.Ref)
 	}
 	if e.facts.unreadable {
 		refs = append(refs, sqltext.Ref{Kind: sqltext.RefUnclear})
