@@ -38,9 +38,10 @@ type link struct {
 // query is sent.
 func (s *Statement) Dependencies(call plan.Call) *Dependencies {
 	planned := s.planned.Load()
-	if planned == nil || planned.NotCached != "" || planned.Args != len(call.Args) || !s.spendCredit() {
+	if planned == nil || planned.NotCached != "" || planned.Args != len(call.Args) {
 		return nil
 	}
+	s.spendCredit()
 	s.cached.Add(1)
 	d := &Dependencies{period: s.period, statement: s, links: make([]link, 0, 2*len(planned.scans))}
 	for _, scan := range planned.scans {

@@ -287,6 +287,7 @@ func TestStatementThatIsAlwaysEvictedIsCachedOnlyWhileThatPays(t *testing.T) {
 		share := func(use func(result)) float64 {
 			cached := 0
 			for range fullCredit {
+				r.pass(time.Millisecond)
 				if res := r.execute(key); res.Dependencies != nil {
 					cached++
 					use(res)

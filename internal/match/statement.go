@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/clock"
 	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 )
 
@@ -16,7 +17,9 @@ const maxStatements = 10_000
 const (
 	fullCredit   = 2048
 	creditPerHit = 16
-	sampleOneIn  = 32
+
+	sampleOneIn = 32
+	sampleEvery = 10 * time.Millisecond // at most
 )
 
 // A Statement is one text under one role and search path.
@@ -26,8 +29,9 @@ type Statement struct {
 	retryAt atomic.Int64            // on the clock: when it may next be explained
 	pause   time.Duration           // before retryAt; only the goroutine that explains uses it
 
-	credit atomic.Int64
-	cached atomic.Int64 // results so far
+	credit    atomic.Int64
+	sampledAt atomic.Int64 // on the clock
+	cached    atomic.Int64 // results so far
 }
 
 type planned struct {
@@ -47,15 +51,23 @@ func (m *Matcher) Find(key uint64) *Statement {
 }
 
 // Executing is Find for a statement that is about to be executed, and adds one that was executed before. It returns nil
-// while nothing can be cached.
+// if the result is not to be cached.
 func (m *Matcher) Executing(key uint64) *Statement {
 	p := m.current.Load()
-	if p == nil || m.connProblem(p) != "" {
+	if p == nil {
 		return nil
 	}
-	if s, found := p.statements.Load(key); found {
-		return s.(*Statement)
+	s := m.Find(key)
+	if s != nil && !s.isWorthCaching(m.clock) || m.connProblem(p) != "" {
+		return nil
 	}
+	if s != nil {
+		return s
+	}
+	return m.add(p, key)
+}
+
+func (m *Matcher) add(p *period, key uint64) *Statement {
 	if !m.sawBefore(key) {
 		return nil
 	}
@@ -85,13 +97,22 @@ func (m *Matcher) sawBefore(key uint64) bool {
 	return false
 }
 
-// spendCredit reports whether one more result is worth caching.
-func (s *Statement) spendCredit() bool {
-	if s.credit.Load() <= 0 {
-		return rand.N(sampleOneIn) == 0
+// isWorthCaching reports whether one more result is.
+func (s *Statement) isWorthCaching(c *clock.Clock) bool {
+	if s.credit.Load() > 0 {
+		return true
 	}
-	s.credit.Add(-1)
-	return true
+	if rand.N(sampleOneIn) != 0 {
+		return false
+	}
+	now, last := int64(c.Elapsed()), s.sampledAt.Load()
+	return now-last >= int64(sampleEvery) && s.sampledAt.CompareAndSwap(last, now)
+}
+
+func (s *Statement) spendCredit() {
+	if s.credit.Load() > 0 {
+		s.credit.Add(-1)
+	}
 }
 
 func (s *Statement) earnCredit() {
