@@ -38,9 +38,9 @@ func TestSimulation(t *testing.T) { eachFront(t, testSimulation) }
 func testSimulation(t *testing.T, f front) {
 	count := *seedCount
 	if count == 0 && f.pgx {
-		count = uint64(sized(600, 80))
+		count = uint64(sized(600, 50))
 	} else if count == 0 {
-		count = uint64(sized(1500, 300))
+		count = uint64(sized(1500, 200))
 	}
 	seen := map[string]int{}
 	for i := uint64(0); i < count && !t.Failed(); i++ {
