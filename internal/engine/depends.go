@@ -92,11 +92,19 @@ func (c *call[R]) frozenValues(ctx context.Context) *ctxvalues.Watch {
 	return watch
 }
 
+// borrow calls use with a connection for the stream's own work, ahead of the callers that wait. Behind those of an
+// overloaded pool it would time out, and nothing would be cached when that matters most.
+func (e *Engine[R]) borrow(ctx context.Context, watch *ctxvalues.Watch, use func(context.Context, Conn) error) error {
+	x := Execution{Session: watch.SessionContext(ctx), Shared: true, Urgent: true, Progress: &questionProgress{watch: watch}}
+	ctx = watch.Aside(ctx)
+	return e.backend.Borrow(ctx, x, func(conn Conn) error { return use(ctx, conn) })
+}
+
 var errExplainPanicked = errors.New("the driver panicked")
 
 // newExplainer returns what explains the call's statement under its setup, after the call has returned.
 func (c *call[R]) newExplainer(ctx context.Context) match.Explainer {
-	backend, watch := c.backend, c.frozenValues(ctx)
+	e, watch := c.Engine, c.frozenValues(ctx)
 	setup := slices.Clone(c.ownSetup().statements)
 	req := plan.Request{SQL: c.Text.Owned().SQL, Settings: slices.Clone(c.ownSetup().names)}
 	return func(ctx context.Context, publication string) (p *plan.Plan, err error) {
@@ -106,10 +114,7 @@ func (c *call[R]) newExplainer(ctx context.Context) match.Explainer {
 			}
 		}()
 		req.Publication = publication
-		// Behind the callers of an overloaded pool it would time out, and nothing would be cached when that matters most.
-		x := Execution{Session: watch.SessionContext(ctx), Shared: true, Urgent: true, Progress: &questionProgress{watch: watch}}
-		ctx = watch.Aside(ctx)
-		connErr := backend.Borrow(ctx, x, func(conn Conn) error {
+		connErr := e.borrow(ctx, watch, func(ctx context.Context, conn Conn) error {
 			p, err = explainOn(ctx, conn, setup, req)
 			if outage.Is(err) {
 				return err // it may have been cut short, and left a prepared statement

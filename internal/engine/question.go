@@ -108,7 +108,7 @@ func (c *call[R]) asker() asker {
 	case !c.holdsConn():
 		own, _ := c.Query.Detach(nil)
 		return own
-	case c.cfg.Dialect != sqltext.Postgres && c.catalog.IsLocal() || !c.hasRoom():
+	case c.catalog.IsLocal() || !c.hasRoom():
 		return nil
 	}
 	return c.backend

@@ -51,9 +51,7 @@ func (e *Engine[R]) runServerQuestion(q *serverQuestion, watch *ctxvalues.Watch)
 	defer func() { _ = recover() }() // a driver that panics will do so again, where a caller is told
 	ctx, cancel := context.WithTimeout(context.Background(), maxServerQuestion)
 	defer cancel()
-	x := Execution{Session: watch.SessionContext(ctx), Shared: true, Urgent: true, Progress: &questionProgress{watch: watch}}
-	ctx = watch.Aside(ctx)
-	_ = e.backend.Borrow(ctx, x, func(conn Conn) error { // after an error, the next call asks again
+	_ = e.borrow(ctx, watch, func(ctx context.Context, conn Conn) error { // after an error, the next call asks again
 		askedAt := e.clock.Now()
 		answer, err := askWhichServer(func(sql string) (Table, error) { return conn.Ask(ctx, sql) })
 		if err == nil {
