@@ -45,6 +45,17 @@ func (backend) Doubt() {}
 
 // Borrow implements [engine.Backend].
 func (b backend) Borrow(ctx context.Context, x engine.Execution, use func(engine.Conn) error) error {
+	return b.withConn(ctx, x, func(c conn) error {
+		err := use(borrowed{c})
+		if err != nil {
+			c.Kill()
+		}
+		return err
+	})
+}
+
+// withConn calls use with a connection that it acquires for no longer than that.
+func (b backend) withConn(ctx context.Context, x engine.Execution, use func(conn) error) error {
 	c, err := b.connect(ctx, &x, time.Time{})
 	if err != nil {
 		return err
@@ -53,11 +64,7 @@ func (b backend) Borrow(ctx context.Context, x engine.Execution, use func(engine
 	if err := sending(c, &x); err != nil {
 		return err
 	}
-	err = use(borrowed{c})
-	if err != nil {
-		c.Kill()
-	}
-	return err
+	return use(c)
 }
 
 type borrowed struct{ conn conn }

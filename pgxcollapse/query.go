@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/puddle/v2"
@@ -92,17 +91,13 @@ func (b backend) Ask(ctx context.Context, x engine.Execution, sql string) (table
 	return table, err
 }
 
-func (b backend) askOnce(ctx context.Context, x engine.Execution, sql string) (_ engine.Table, lost bool, _ error) {
-	c, err := b.connect(ctx, &x, time.Time{})
-	if err != nil {
-		return nil, false, err
-	}
-	defer c.Release()
-	if err := sending(c, &x); err != nil {
-		return nil, false, err
-	}
-	table, err := ask(ctx, c, sql)
-	return table, c.Raw.IsClosed(), err
+func (b backend) askOnce(ctx context.Context, x engine.Execution, sql string) (table engine.Table, lost bool, err error) {
+	err = b.withConn(ctx, x, func(c conn) (err error) {
+		table, err = ask(ctx, c, sql)
+		lost = c.Raw.IsClosed()
+		return err
+	})
+	return table, lost, err
 }
 
 // Detach implements [engine.Query].
