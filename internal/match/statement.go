@@ -45,6 +45,10 @@ func (m *Matcher) Find(key uint64) *Statement {
 	if p == nil {
 		return nil
 	}
+	return p.find(key)
+}
+
+func (p *period) find(key uint64) *Statement {
 	found, _ := p.statements.Load(key)
 	s, _ := found.(*Statement)
 	return s
@@ -57,7 +61,7 @@ func (m *Matcher) Executing(key uint64) *Statement {
 	if p == nil {
 		return nil
 	}
-	s := m.Find(key)
+	s := p.find(key)
 	if s != nil && !s.isWorthCaching(m.clock) || m.connProblem(p) != "" {
 		return nil
 	}
@@ -129,11 +133,12 @@ type Description struct {
 // Describe describes s, which may be nil.
 func (m *Matcher) Describe(s *Statement) Description {
 	p := m.current.Load()
-	switch {
-	case p == nil:
+	if p == nil {
 		return Description{NotCached: "the change stream is not following"}
-	case m.connProblem(p) != "":
-		return Description{NotCached: m.connProblem(p)}
+	}
+	switch problem := m.connProblem(p); {
+	case problem != "":
+		return Description{NotCached: problem}
 	case s == nil && p.count.Load() >= maxStatements:
 		return Description{NotCached: "there are too many different statements"}
 	case s == nil || s.planned.Load() == nil:
