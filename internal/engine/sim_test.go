@@ -36,23 +36,34 @@ var (
 func TestSimulation(t *testing.T) { eachFront(t, testSimulation) }
 
 func testSimulation(t *testing.T, f front) {
-	count := *seedCount
-	if count == 0 && f.pgx {
-		count = uint64(sized(600, 50))
-	} else if count == 0 {
+	count, wanted := *seedCount, []string(nil)
+	if count == 0 {
 		count = uint64(sized(1500, 200))
+		if f.pgx {
+			count = uint64(sized(600, 50))
+		}
+		wanted = simPaths(f, count)
 	}
 	seen := map[string]int{}
-	for i := uint64(0); i < count && !t.Failed(); i++ {
-		simulate(t, f, *firstSeed+i, seen)
+	missing := func() []string {
+		return slices.DeleteFunc(slices.Clone(wanted), func(path string) bool { return seen[path] > 0 })
+	}
+	// Whether a seed takes a rare path depends on the scheduler. So more seeds are run while a path is missing.
+	var ran uint64
+	for !t.Failed() && (ran < count || ran < 10*count && len(missing()) > 0) {
+		simulate(t, f, *firstSeed+ran, seen)
+		ran++
 	}
 	for _, what := range slices.Sorted(maps.Keys(seen)) {
 		t.Logf("%8d %s", seen[what], what)
 	}
-	if *seedCount != 0 || t.Failed() {
-		return
+	if paths := missing(); len(paths) > 0 && !t.Failed() {
+		t.Errorf("no call in %d seeds was any of %q", ran, paths)
 	}
-	// The invariants prove nothing about a path that no seed takes.
+}
+
+// simPaths lists what some call must have done, since the invariants prove nothing about a path that no seed takes.
+func simPaths(f front, seeds uint64) []string {
 	paths := []string{
 		"executed", "shared", "cached", "stale", "canceled",
 		"executed oversize", "bypassed oversize",
@@ -67,14 +78,10 @@ func testSimulation(t *testing.T, f front) {
 	} else {
 		paths = append(paths, "executed uncopyable", "error: panic")
 	}
-	if count >= 300 { // these are rare
+	if seeds >= 200 { // these are rare
 		paths = append(paths, "stale for an error", "executed buffer_full")
 	}
-	for _, what := range paths {
-		if seen[what] == 0 {
-			t.Errorf("no call in %d seeds was %q", count, what)
-		}
-	}
+	return paths
 }
 
 func simulate(t *testing.T, f front, seed uint64, seen map[string]int) {
