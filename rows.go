@@ -22,7 +22,7 @@ type backend struct {
 }
 
 func (*backend) Digesting(rows driver.Rows, done func(observe.Digest, bool)) driver.Rows {
-	return sqlrows.Hashing(rows, func(d sqlrows.Digest, ok bool) { done(observe.Digest(d), ok) })
+	return sqlrows.Hashing(rows, done)
 }
 
 func (*backend) Discard(rows driver.Rows) {

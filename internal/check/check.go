@@ -41,9 +41,9 @@ type Handle interface {
 
 // A Result is what is kept of one execution's rows.
 type Result struct {
-	Digest Digest
-	SentAt clock.Instant // no later than it was sent
-	Names  []cache.Name  // all that it can be forgotten by
+	Checksum Checksum
+	SentAt   clock.Instant // no later than it was sent
+	Names    []cache.Name  // all that it can be forgotten by
 }
 
 // A Read is the call that two Results answer.
@@ -125,7 +125,7 @@ func (c *Checker) Rechecked(read Read, cached, fresh Result, cacheFor time.Durat
 	if kept := c.compare(read, cached, fresh, stream); !kept && stream != nil {
 		stream.Release()
 	}
-	return cached.Digest.differs(fresh.Digest)
+	return cached.Checksum.differs(fresh.Checksum)
 }
 
 // remember returns the result that r replaces. Its names are held until release is called.
@@ -144,7 +144,7 @@ func (c *Checker) remember(read Read, r Result, cacheFor time.Duration) (last Re
 
 // compare reports whether it has kept a doubt.
 func (c *Checker) compare(read Read, a, b Result, stream *Stream) bool {
-	if !a.Digest.differs(b.Digest) {
+	if !a.Checksum.differs(b.Checksum) {
 		return false
 	}
 	d := &doubt{names: a.Names, since: min(a.SentAt, b.SentAt), until: c.clock.Tick(), stream: stream}
@@ -162,11 +162,11 @@ func (c *Checker) compare(read Read, a, b Result, stream *Stream) bool {
 	d.finding = blame(describe(d.text, read.ContextTags), reach.Tables, c.writes.since(d.since), stream != nil)
 
 	// Other rows can be the server's own choice. It then takes a write that is plainly wrong to raise an alarm.
-	byOrder := a.Digest.Rows == b.Digest.Rows && (reach.Unordered || reach.Sums && b.Digest.Floats)
+	byOrder := a.Checksum.Rows == b.Checksum.Rows && (reach.Unordered || reach.Sums && b.Checksum.Floats)
 	if byOrder && !HasPlainFault(&d.finding) {
 		return false
 	}
-	return c.keep(doubtKey{read.Key, a.Digest.Sum}, d)
+	return c.keep(doubtKey{read.Key, a.Checksum.Sum}, d)
 }
 
 // keep has d decided when its time is up.

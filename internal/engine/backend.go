@@ -137,7 +137,7 @@ type Result[R any] interface {
 
 	Err() error // that follows the rows
 	Size() int64
-	Digest() check.Digest
+	Checksum() check.Checksum
 	Encode() (_ []byte, ok bool)
 }
 

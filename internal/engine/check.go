@@ -62,7 +62,7 @@ func (x *execution[R]) checkedResult(res Result[R], sentAt clock.Instant, remote
 	if remote {
 		sentAt-- // openRemote may have moved it to just after an eviction
 	}
-	return check.Result{Digest: res.Digest(), SentAt: sentAt, Names: x.names}
+	return check.Result{Checksum: res.Checksum(), SentAt: sentAt, Names: x.names}
 }
 
 // checkedHandle keeps the methods that only the checker calls off the Engine.

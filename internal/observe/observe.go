@@ -26,11 +26,11 @@ func NewRead(key Key, start, end clock.Instant) Read {
 	return Read{key: short(key), Start: start, End: end}
 }
 
-// A Digest sums up the rows that one caller read.
+// A Digest sums up the rows that one caller read, which may be only the first few. Digests can be compared within a process.
 type Digest struct {
 	Rows  int64
-	Sum   [2]uint64
-	Whole bool // the rows were read to their end
+	Sum   [2]uint64 // the order of the rows does not count
+	Whole bool      // the rows were read to their end
 }
 
 // differs also compares reads that stopped after the same number of rows, as every QueryRow does.

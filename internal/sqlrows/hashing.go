@@ -9,15 +9,8 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 )
-
-// A Digest sums up the rows that one caller read. Digests are comparable
-// within a process.
-type Digest struct {
-	Rows  int64
-	Sum   [2]uint64 // of types, values and result sets; the order of rows does not count
-	Whole bool      // every result set was read to its end
-}
 
 // The seeds are random, so a Sum cannot be used to guess the rows behind it.
 var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
@@ -25,7 +18,7 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 // Hashing returns rows that behave as the given ones do, and calls done once,
 // after closing them. ok is false after any error, and after a value that
 // cannot be hashed.
-func Hashing(rows driver.Rows, done func(d Digest, ok bool)) driver.Rows {
+func Hashing(rows driver.Rows, done func(d observe.Digest, ok bool)) driver.Rows {
 	h := &hashingRows{Rows: driverutil.Rows{Rows: rows}, done: done}
 	for i := range h.hash {
 		h.hash[i].SetSeed(seeds[i])
@@ -38,10 +31,10 @@ func Hashing(rows driver.Rows, done func(d Digest, ok bool)) driver.Rows {
 
 type hashingRows struct {
 	driverutil.Rows
-	done func(Digest, bool) // nil once closed
-	hash [2]maphash.Hash    // of the current row
+	done func(observe.Digest, bool) // nil once closed
+	hash [2]maphash.Hash            // of the current row
 
-	digest  Digest
+	digest  observe.Digest
 	set     uint64
 	ended   bool // the current set was read to its end
 	more    bool // another set is known to follow

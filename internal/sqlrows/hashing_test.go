@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 )
 
-func digestOf(rows driver.Rows, how reading) (digest Digest, ok bool) {
-	transcript(Hashing(rows, func(d Digest, good bool) { digest, ok = d, good }), how)
+func digestOf(rows driver.Rows, how reading) (digest observe.Digest, ok bool) {
+	transcript(Hashing(rows, func(d observe.Digest, good bool) { digest, ok = d, good }), how)
 	return digest, ok
 }
 
@@ -27,8 +28,8 @@ func TestHashingChangesNothing(t *testing.T) {
 		answer, calls := randomAnswer(rng), 0
 		_, rows := live(t, fakedb.Full, answer)
 		_, inner := live(t, fakedb.Full, answer)
-		var first Digest
-		same(t, "hashing", transcript(Hashing(inner, func(d Digest, _ bool) { first = d; calls++ }), whole), transcript(rows, whole))
+		var first observe.Digest
+		same(t, "hashing", transcript(Hashing(inner, func(d observe.Digest, _ bool) { first = d; calls++ }), whole), transcript(rows, whole))
 
 		for _, set := range answer.Sets {
 			rng.Shuffle(len(set.Rows), func(i, j int) { set.Rows[i], set.Rows[j] = set.Rows[j], set.Rows[i] })

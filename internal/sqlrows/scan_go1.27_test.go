@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/observe"
 )
 
 var errCell = errors.New("bad cell")
@@ -66,9 +67,9 @@ func TestHashingKeepsTheScanner(t *testing.T) {
 	answer := fakedb.Row("a b")
 	_, plain := live(t, fakedb.Full, answer)
 	want, _ := digestOf(plain, whole)
-	var got Digest
+	var got observe.Digest
 	var list []string
-	through(Hashing(foreign(t, answer), func(d Digest, _ bool) { got = d }), func(r *sql.Rows) {
+	through(Hashing(foreign(t, answer), func(d observe.Digest, _ bool) { got = d }), func(r *sql.Rows) {
 		for r.Next() {
 			if err := r.Scan(&list); err != nil {
 				t.Error(err)

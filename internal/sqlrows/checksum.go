@@ -10,23 +10,23 @@ import (
 	"github.com/sqlcollapse/sqlcollapse/internal/check"
 )
 
-// Digest sums up r's rows.
-func (r *Result) Digest() (d check.Digest) {
+// Checksum sums up r's rows.
+func (r *Result) Checksum() (sum check.Checksum) {
 	for i, s := range r.sets {
 		for _, c := range s.columns {
-			d.Columns = check.Then(d.Columns, maphash.String(check.Seed, c.name))
+			sum.Columns = check.Then(sum.Columns, maphash.String(check.Seed, c.name))
 		}
 		for row := range s.rows {
 			hash := uint64(i)
 			for _, v := range r.cells[s.start+row*len(s.columns):][:len(s.columns)] {
 				cell, isFloat := hashCell(v)
 				hash = check.Then(hash, cell)
-				d.Floats = d.Floats || isFloat
+				sum.Floats = sum.Floats || isFloat
 			}
-			d.AddRow(hash)
+			sum.AddRow(hash)
 		}
 	}
-	return d
+	return sum
 }
 
 // hashCell leaves out a time's zone, which goes by the process that has read it.
