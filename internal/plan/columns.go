@@ -6,7 +6,8 @@ import "slices"
 //
 // The plan is exact where a text is not: it has opened each *, NATURAL and view. But it has two faults. Under a join or an
 // aggregate, a scan's Output may list every column, to save the server a copy. And some expressions are not printed: what
-// is compared with a subquery's rows, a LIMIT, a window's frame and a list of VALUES.
+// is compared with a subquery's rows, a LIMIT, a window's frame, a list of VALUES, and on some versions what a nested loop
+// passes to a subquery.
 type columnUses struct {
 	byAlias map[string]map[string]bool // "*" stands for the whole row
 	bare    map[string]bool            // a plan with one table leaves out its alias
@@ -25,7 +26,7 @@ func usedColumns(t *tree) *columnUses {
 	runsSubquery := make(map[*node]bool)
 	for _, n := range slices.Backward(t.nodes) {
 		runsSubquery[n] = n.runsSubquery()
-		if u.unprinted[n] || runsSubquery[n] || slices.Contains(kindsWithUnprinted, n.kind) {
+		if u.unprinted[n] || runsSubquery[n] || n.hidesLoopValues || slices.Contains(kindsWithUnprinted, n.kind) {
 			u.unprinted[n] = true
 			u.unprinted[n.parent] = true
 		}

@@ -39,7 +39,7 @@ func (r *conditionReader) of(scan *node) []Condition {
 	var conditions []Condition
 	for _, term := range scan.filter.terms("and") {
 		c, operands := r.alternatives(scan, term)
-		if c != nil && !c.Generated && !c.OwnEquals {
+		if c != nil && !c.Generated && !c.OwnEquals && !scan.mayMistake(operands) {
 			conditions = append(conditions, Condition{Column: c.Name, InOldRow: c.Key || scan.table.Identity == "f", operands: operands})
 		}
 	}

@@ -24,6 +24,11 @@ type operand struct {
 
 func (o operand) class() class { return o.classes[len(o.classes)-1] }
 
+// mayMistake reports whether what looks like an argument among operands that n has printed may be another table's column.
+func (n *node) mayMistake(operands []operand) bool {
+	return n.hidesLoopValues && slices.ContainsFunc(operands, func(o operand) bool { return o.arg > 0 })
+}
+
 // operands reads one value, or an array of them. It returns nil for what it does not know.
 //
 // Parentheses that no cast or operator explains are not skipped. They mark a column of another node, for which the
@@ -164,6 +169,9 @@ func (r *conditionReader) subqueryOperands(subquery *node, e expr, isArray bool,
 	operands := r.operands(subquery.output[0], isArray, depth+1)
 	if slices.ContainsFunc(operands, func(o operand) bool { return o.class() == classBoolean }) {
 		return nil // the subquery may be that of an EXISTS
+	}
+	if subquery.mayMistake(operands) {
+		return nil
 	}
 	return operands
 }

@@ -11,6 +11,9 @@ import (
 // maxScans bounds the work that each cached result of a statement causes.
 const maxScans = 1000
 
+// namesLoopValues is the first version that is known to name a nested loop's values also within a subquery.
+const namesLoopValues = 160000
+
 // A tree is a plan as EXPLAIN prints it.
 type tree struct {
 	nodes []*node // parents come before their children
@@ -27,6 +30,10 @@ type node struct {
 
 	// subquery is the name of the subquery that the node is the top of, such as "InitPlan 1 (returns $0)".
 	subquery string
+
+	// inLoop says that a nested loop runs the node for each row of its other side. In a subquery there, older servers
+	// print a column of that row as $1, just like an argument. hidesLoopValues says that this may be so.
+	inLoop, hidesLoopValues bool
 
 	output []expr
 	filter expr
@@ -47,7 +54,8 @@ var labels = strings.Split("Alias,CTE Name,Cache Mode,Command,Function Name,Join
 
 type treeReader struct {
 	tree
-	tables map[[2]string]*relation // by schema and name
+	version int
+	tables  map[[2]string]*relation // by schema and name
 }
 
 func readTree(f *facts) (*tree, error) {
@@ -55,7 +63,7 @@ func readTree(f *facts) (*tree, error) {
 	if err := json.Unmarshal([]byte(f.Explained.Plan), &plans); err != nil || len(plans) != 1 {
 		return nil, errNotUnderstood
 	}
-	r := treeReader{tables: make(map[[2]string]*relation)}
+	r := treeReader{version: f.Version, tables: make(map[[2]string]*relation)}
 	r.subqueries = make(map[string]*node)
 	for _, table := range f.Relations {
 		r.tables[[2]string{table.Schema, table.Name}] = table
@@ -78,6 +86,8 @@ func (r *treeReader) add(properties map[string]any, parent *node) error {
 	r.noteSubquery(n)
 	if parent != nil {
 		parent.children = append(parent.children, n)
+		n.inLoop = parent.inLoop || parent.kind == "Nested Loop" && properties["Parent Relationship"] == "Inner"
+		n.hidesLoopValues = parent.hidesLoopValues || parent.inLoop && n.subquery != "" && r.version < namesLoopValues
 	}
 	if err := r.findTable(n, properties); err != nil {
 		return err
