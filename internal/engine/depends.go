@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/match"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
@@ -107,13 +108,14 @@ func (c *call[R]) newExplainer(ctx context.Context) match.Explainer {
 	e, watch := c.Engine, c.frozenValues(ctx)
 	setup := slices.Clone(c.ownSetup().statements)
 	req := plan.Request{SQL: c.Text.Owned().SQL, Settings: slices.Clone(c.ownSetup().names)}
-	return func(ctx context.Context, publication string) (p *plan.Plan, err error) {
+	return func(ctx context.Context, publication string, watched func(changes.Objects) bool) (p *plan.Plan, err error) {
 		defer func() {
 			if recover() != nil {
 				err = errExplainPanicked
 			}
 		}()
 		req.Publication = publication
+		req.Watched = watched
 		connErr := e.borrow(ctx, watch, func(ctx context.Context, conn Conn) error {
 			p, err = explainOn(ctx, conn, setup, req)
 			if outage.Is(err) {

@@ -28,8 +28,9 @@ const (
 	explainInterval = 100 * time.Millisecond
 )
 
-// An Explainer makes a statement's plan on one of the handle's connections. It runs in the background.
-type Explainer func(ctx context.Context, publication string) (*plan.Plan, error)
+// An Explainer makes a statement's plan on one of the handle's connections. It runs in the background. The other
+// arguments are for the [plan.Request].
+type Explainer func(ctx context.Context, publication string, watched func(changes.Objects) bool) (*plan.Plan, error)
 
 type explainJob struct {
 	statement *Statement
@@ -128,7 +129,7 @@ func (m *Matcher) run(job explainJob) {
 
 // describeFailure leaves out the driver's message, which may quote a value of the caller's setup.
 func describeFailure(err error) string {
-	if errors.Is(err, errNotWatched) {
+	if errors.Is(err, plan.ErrNotWatched) {
 		return err.Error()
 	}
 	if state := outage.SQLState(err); state != "" {
@@ -137,29 +138,27 @@ func describeFailure(err error) string {
 	return "the last attempt to explain it has failed"
 }
 
-var errNotWatched = errors.New("the stream cannot watch its tables")
-
 // watchedPlan returns a plan that was made while the stream already watched all that it rests on. Only the plan can say
-// what that is, so the first statement on a table is explained twice.
+// what that is, so the first attempt for a table ends early, and is repeated.
 func (m *Matcher) watchedPlan(job explainJob) (*plan.Plan, error) {
 	ctx, cancel := context.WithTimeout(m.explaining.closing, explainTimeout)
 	defer cancel()
 	period := job.statement.period
 	for range 3 {
-		p, err := job.explain(ctx, period.Publication)
-		if err != nil {
-			return nil, err
+		var used changes.Objects
+		p, err := job.explain(ctx, period.Publication, func(objects changes.Objects) bool {
+			used = objects
+			return len(changes.NotIn(period.watched, objects)) == 0
+		})
+		if !errors.Is(err, plan.ErrNotWatched) {
+			return p, err
 		}
-		unwatched := changes.NotIn(period.watched, p.Objects)
-		if len(unwatched) == 0 {
-			return p, nil
+		if err := m.source.Watch(ctx, period.Period, used); err != nil {
+			return nil, fmt.Errorf("%w: %w", plan.ErrNotWatched, err)
 		}
-		if err := m.source.Watch(ctx, period.Period, p.Objects); err != nil {
-			return nil, fmt.Errorf("%w: %w", errNotWatched, err)
-		}
-		period.watched.add(unwatched)
+		period.watched.add(changes.NotIn(period.watched, used))
 	}
-	return nil, fmt.Errorf("%w: they keep changing", errNotWatched)
+	return nil, fmt.Errorf("%w: they keep changing", plan.ErrNotWatched)
 }
 
 // watched is the objects that the stream has been asked to watch. Only the goroutine that explains uses it.

@@ -66,12 +66,15 @@ func (r *rig) pass(d time.Duration) {
 	r.NoteServer(server, r.clock.Now())
 }
 
-func (r *rig) explain(context.Context, string) (*plan.Plan, error) {
+func (r *rig) explain(_ context.Context, _ string, watched func(changes.Objects) bool) (*plan.Plan, error) {
 	r.explained++
-	return &plan.Plan{
-		Scans:   []plan.Scan{{Table: table.ID, Name: "t", AllColumns: true, Remedy: "ALTER TABLE t"}},
-		Objects: changes.Objects{Relations: []uint32{table.ID}},
-	}, r.explainErr
+	if r.explainErr != nil {
+		return nil, r.explainErr
+	}
+	if !watched(changes.Objects{Relations: []uint32{table.ID}}) {
+		return nil, plan.ErrNotWatched
+	}
+	return &plan.Plan{Scans: []plan.Scan{{Table: table.ID, Name: "t", AllColumns: true, Remedy: "ALTER TABLE t"}}}, nil
 }
 
 type result struct {

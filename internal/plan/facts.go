@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/changes"
@@ -15,6 +15,8 @@ import (
 var (
 	//go:embed explain.sql
 	explainSQL string
+	//go:embed objects.sql
+	objectsSQL string
 	//go:embed facts.sql
 	factsSQL string
 	//go:embed functions.sql
@@ -32,7 +34,6 @@ type facts struct {
 	Version         int
 	Encoding        string
 	StandardStrings bool
-	Schemas         []uint32
 	Publication     *publication // nil if there is none of that name
 	Relations       []*relation
 	Definitions     []definition
@@ -71,7 +72,7 @@ type relation struct {
 	Schema, Name, Quoted        string
 	Kind, Persistence, Identity string
 	Heap, Partition             bool
-	Ancestors                   []uint32
+	Child                       bool // it is a partition, or inherits from a table
 	Columns                     []*column
 	RowBytes                    int64
 
@@ -101,12 +102,28 @@ type function struct {
 	Parsed             bool     // the server keeps the body as a tree
 }
 
-func askFacts(ctx context.Context, ask Ask, req Request) (*facts, error) {
-	if _, err := ask(ctx, withTexts(explainSQL, "@statement", req.SQL)); err != nil {
-		return nil, err
+type usedObjects struct {
+	changes.Objects
+	Locked []uint32 // the relations, without the parents of those that the statement names directly
+}
+
+// askObjects has the statement explained, and leaves the plan on the server for askFacts.
+func askObjects(ctx context.Context, ask Ask, sql string) (used usedObjects, err error) {
+	if _, err := ask(ctx, withTexts(explainSQL, "@statement", sql)); err != nil {
+		return used, err
 	}
+	err = askJSON(ctx, ask, objectsSQL, &used)
+	return used, err
+}
+
+func askFacts(ctx context.Context, ask Ask, publication string, locked []uint32) (*facts, error) {
+	ids := make([]string, len(locked))
+	for i, id := range locked {
+		ids[i] = strconv.FormatUint(uint64(id), 10)
+	}
+	question := strings.Replace(factsSQL, "@locked", strings.Join(ids, ","), 1)
 	f := new(facts)
-	return f, askJSON(ctx, ask, withTexts(factsSQL, "@publication", req.Publication), f)
+	return f, askJSON(ctx, ask, withTexts(question, "@publication", publication), f)
 }
 
 func askFunctions(ctx context.Context, ask Ask, names []string) (functions []function, err error) {
@@ -132,16 +149,6 @@ func askJSON(ctx context.Context, ask Ask, question string, answer any) error {
 		return fmt.Errorf("the server answered a question about a plan with %d rows, not with one value", len(rows))
 	}
 	return json.Unmarshal([]byte(rows[0][0]), answer)
-}
-
-func (f *facts) objects() changes.Objects {
-	var ids []uint32
-	for _, r := range f.Relations {
-		ids = append(ids, r.ID)
-		ids = append(ids, r.Ancestors...)
-	}
-	slices.Sort(ids)
-	return changes.Objects{Relations: slices.Compact(ids), Schemas: f.Schemas}
 }
 
 func (r *relation) column(name string) *column {

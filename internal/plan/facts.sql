@@ -1,13 +1,10 @@
-/* sqlcollapse asks about the tables of the statement that it has just had explained.
-
-The locks say which those are, since a plan leaves out views, parents and the tables of needless joins. The answer is one
-JSON object, for the type facts. */
+/* sqlcollapse asks about the tables of the statement that it has just had explained. The answer is one JSON object, for
+the type facts. */
 WITH locked AS MATERIALIZED (
 	SELECT c.oid, relname, relnamespace, relkind, relpersistence, relam, relreplident, relrowsecurity, relhassubclass, relispartition,
 		reltype, reltoastrelid, relpages, reltuples
 	FROM pg_catalog.pg_class c
-	WHERE oid = ANY (ARRAY(SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384))
-		AND relkind NOT IN ('i', 'I', 't')
+	WHERE oid = ANY ((SELECT '{@locked}'::oid[])::oid[])
 ), publication AS (
 	SELECT * FROM pg_catalog.pg_publication WHERE pubname = convert_from(decode('@publication', 'hex'), 'UTF8')
 ), definition(owner, text, tree) AS (
@@ -51,7 +48,6 @@ SELECT json_build_object(
 	'Version', current_setting('server_version_num')::int,
 	'Encoding', current_setting('client_encoding'),
 	'StandardStrings', current_setting('standard_conforming_strings')::bool,
-	'Schemas', ARRAY(SELECT oid::int8 FROM pg_catalog.pg_namespace WHERE nspname = ANY (current_schemas(false))),
 	'Publication', (SELECT json_build_object('Quoted', quote_ident(pubname), 'ViaRoot', pubviaroot,
 		'Complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate) FROM publication),
 	'Definitions', ARRAY(SELECT json_build_object('Owner', owner, 'Text', text) FROM definition ORDER BY owner, text),
@@ -77,7 +73,7 @@ SELECT json_build_object(
 		'ID', c.oid::int8, 'Name', relname, 'Quoted', c.oid::regclass::text,
 		'Schema', (SELECT CASE WHEN relpersistence = 't' THEN 'pg_temp' ELSE nspname END FROM pg_catalog.pg_namespace WHERE oid = relnamespace),
 		'Kind', relkind, 'Persistence', relpersistence, 'Heap', relam = 2, 'Identity', relreplident,
-		'Partition', relispartition, 'Ancestors', ancestors::int8[],
+		'Partition', relispartition, 'Child', cardinality(family) > 1,
 		'Stale', family && ARRAY(SELECT id FROM stale),
 		'Published', EXISTS (SELECT FROM publication p WHERE puballtables
 			OR EXISTS (SELECT FROM pg_catalog.pg_publication_rel WHERE prpubid = p.oid AND prrelid = ANY (publishers))
@@ -98,7 +94,7 @@ SELECT json_build_object(
 	FROM locked c, LATERAL (
 		WITH RECURSIVE up(id) AS (
 			SELECT c.oid UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = id)) FROM up)
-		SELECT array_agg(id) AS family, array_remove(array_agg(id), c.oid) AS ancestors,
+		SELECT array_agg(id) AS family,
 			CASE WHEN relispartition THEN array_agg(id) ELSE ARRAY[c.oid] END AS publishers,
 			(SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_catalog.pg_index
 				WHERE indrelid = c.oid AND indisvalid AND indimmediate

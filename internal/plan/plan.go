@@ -20,6 +20,9 @@ type Request struct {
 	SQL         string   // one query, as its caller wrote it
 	Publication string   // that the stream follows
 	Settings    []string // the names that the transaction's setup sets, in lower case
+
+	// Watched reports whether the stream has watched the objects since before the transaction began.
+	Watched func(changes.Objects) bool
 }
 
 // A Plan says what a statement's results depend on. It is good for one role and search path, for any arguments, and for
@@ -27,9 +30,6 @@ type Request struct {
 type Plan struct {
 	Args  int // how many the statement takes
 	Scans []Scan
-
-	// Objects is set even if the statement cannot be cached, since a change to one of them may cure that.
-	Objects changes.Objects
 
 	// NotCached says why the results must not be cached, and Remedy may have the SQL that cures it. Like every text
 	// here that users see, they quote no literal of the statement's.
@@ -71,11 +71,22 @@ type Call struct {
 	Setting func(name string) (value string, ok bool) // of the setup; ok is false if that is not known
 }
 
+// ErrNotWatched says that a plan would not be safe to use, because its objects may change unseen.
+var ErrNotWatched = errors.New("the stream does not watch the statement's tables")
+
 // Explain makes a Plan. ask must send in a read-only transaction that has had the caller's setup, and that is rolled
 // back afterwards. Explain leaves nothing else behind on the connection, unless it returns an error. A statement that
 // the server refuses to explain gives no error, but a Plan that is NotCached. After an error it is worth trying again.
 func Explain(ctx context.Context, ask Ask, req Request) (*Plan, error) {
-	f, err := askFacts(ctx, ask, req)
+	used, err := askObjects(ctx, ask, req.SQL)
+	if err != nil {
+		return nil, err
+	}
+	// This holds for a statement that cannot be cached too, since a change to one of its objects may cure that.
+	if !req.Watched(used.Objects) {
+		return nil, ErrNotWatched
+	}
+	f, err := askFacts(ctx, ask, req.Publication, used.Locked)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +95,7 @@ func Explain(ctx context.Context, ask Ask, req Request) (*Plan, error) {
 }
 
 func makePlan(req Request, f *facts, lookUp lookUp) (*Plan, error) {
-	p := &Plan{Args: len(f.Explained.Params), Objects: f.objects()}
+	p := &Plan{Args: len(f.Explained.Params)}
 	scans, err := findScans(req, f, lookUp)
 	var r *refusal
 	if errors.As(err, &r) {

@@ -2,11 +2,13 @@ package plan_test
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 )
 
@@ -73,7 +75,17 @@ func TestObjectsHaveWhatThePlanLeavesOut(t *testing.T) {
 	for table, want := range map[string]string{
 		"owned": "feeds owned users", "no_parts": "no_parts", "leaf": "leaf middle parts", "users WHERE false": "users", "scratch": "scratch",
 	} {
-		objects := r.explain(t, "SELECT * FROM "+table).Objects
+		var objects changes.Objects
+		req := request("SELECT * FROM " + table)
+		req.Watched = func(o changes.Objects) bool {
+			objects = o
+			return false
+		}
+		r.inTx(t, func(ask plan.Ask) {
+			if p, err := plan.Explain(t.Context(), ask, req); !errors.Is(err, plan.ErrNotWatched) {
+				t.Errorf("%s, while it is not watched: got %+v, %v", table, p, err)
+			}
+		})
 		if got := namesOf(objects.Relations, "regclass"); got != want {
 			t.Errorf("%s: got %s, want %s", table, got, want)
 		}
@@ -90,7 +102,7 @@ func TestExplainOnAConnection(t *testing.T) {
 		r := connect(t, owner.dsn+"&default_query_exec_mode="+mode)
 		r.setup = "SET LOCAL quote_all_identifiers = on; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off"
 		p := r.explain(t, "SELECT $sqlcollapse$'$2$sqlcollapse$ FROM users\r\nWHERE id = ANY ($1) ORDER BY id -- é")
-		if p.DependsOn != "users where id is in $1 (only id)" || p.Args != 1 || r.asked != 2 {
+		if p.DependsOn != "users where id is in $1 (only id)" || p.Args != 1 || r.asked != 3 {
 			t.Errorf("%s: got %+v with %d statements", mode, p, r.asked)
 		}
 

@@ -9,6 +9,7 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/plan"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
@@ -64,7 +65,10 @@ func (r *rig) value(t testing.TB, sql string) (value string) {
 }
 
 func request(sql string) plan.Request {
-	return plan.Request{SQL: sql, Publication: "sqlcollapse", Settings: []string{"app.tenant", "app.tenants", "app.login", "timezone"}}
+	return plan.Request{
+		SQL: sql, Publication: "sqlcollapse", Settings: []string{"app.tenant", "app.tenants", "app.login", "timezone"},
+		Watched: func(changes.Objects) bool { return true },
+	}
 }
 
 // inTx gives use the Ask of a transaction such as Explain needs.
