@@ -128,6 +128,7 @@ func (c *callChecker) readPlan(t *tree) {
 func (c *callChecker) addImplied(all []implied) {
 	for _, i := range all {
 		if c.mayCall(i) {
+			c.hasOwnCast = c.hasOwnCast || i.Operator == ""
 			c.wait(call{name: i.Function, kind: sqltext.RefCall, at: place{owner: "an operator or a cast", unplanned: true}})
 		}
 	}
@@ -207,6 +208,9 @@ func (c *callChecker) check(f function, at place) error {
 		inside.unplanned = true
 	case !f.Inlinable || c.inPlan[f.Name]:
 		return at.refuse("calls " + f.Name + ", which is neither IMMUTABLE nor inlined, so the plan does not show what it reads")
+	}
+	for _, name := range f.Types {
+		c.names[name] = true
 	}
 	if f.Inlinable && f.Body != "" {
 		c.addSignature(f.Types)

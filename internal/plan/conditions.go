@@ -14,8 +14,8 @@ type conditionReader struct {
 	settings  []string
 	looseText bool // texts may be compared under a collation that takes different ones for equal
 
-	// These say that the plan's casts of columns and of operands do no more than they show.
-	columnCasts, operandCasts bool
+	// These say that the plan's casts of columns, of operands and of subqueries do no more than they show.
+	columnCasts, operandCasts, subqueryCasts bool
 
 	types []namedClass
 }
@@ -26,9 +26,10 @@ type namedClass struct {
 }
 
 func newConditionReader(f *facts, t *tree, ts *texts, settings []string) *conditionReader {
-	r := &conditionReader{facts: f, tree: t, settings: settings, looseText: ts.mayCompareLoosely(f)}
+	r := &conditionReader{facts: f, tree: t, settings: settings, looseText: ts.mayCompareLoosely(f, t)}
 	r.operandCasts = !ts.mayHideLoss(f)
 	r.columnCasts = r.operandCasts && !ts.mayUnifyLossily(f)
+	r.subqueryCasts = !ts.mayWrapSubquery()
 	for name, class := range f.Types {
 		r.types = append(r.types, namedClass{tokensOf(name), class})
 	}

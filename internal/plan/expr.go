@@ -95,3 +95,14 @@ func (e expr) cast() (x, typeName expr, ok bool) {
 	}
 	return parts[0], parts[2], true
 }
+
+// hasField reports whether e takes a field of a value, as in (x).name.
+func (e expr) hasField() bool {
+	for i := range e {
+		ofSubquery := e.is(i-3, "subplan") || e.is(i-3, "initplan") // as in (InitPlan 1).col1
+		if e.is(i, ".") && (e.is(i-1, ")") || e.is(i-1, "]")) && !ofSubquery {
+			return true
+		}
+	}
+	return false
+}

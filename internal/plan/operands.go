@@ -66,7 +66,7 @@ func (r *conditionReader) castOperands(x expr, to class, isArray bool, depth int
 		return []operand{{constant: x[0].Text, isArray: isArray, classes: []class{to}}}
 	}
 	inner, ok := x.inside("(")
-	if !ok || !r.operandCasts {
+	if !ok || !r.operandCasts || !r.subqueryCasts && r.subqueryOf(inner) != nil {
 		return nil
 	}
 	if setting := r.setting(inner); setting != nil && isArray { // which holds an array's literal

@@ -9,7 +9,7 @@ import (
 // texts are the statement and the views, policies and functions behind it. They show what a plan does not: a call whose
 // result has become a constant, an expression that is not printed, and a column that has been given another name.
 type texts struct {
-	names        map[string]bool
+	names        map[string]bool // with those of the types that the functions take and return
 	symbols      strings.Builder // the operators, with a space between two that are apart
 	types        map[string]bool // the names that may be those of a cast's or a function's types
 	beforeParens map[string]bool // the names that a parenthesis follows, as stem returns them
@@ -17,7 +17,8 @@ type texts struct {
 	// hasParsedBody says that a function which reads tables is kept as a tree, with the names that columns had then.
 	hasParsedBody bool
 
-	hasLossyFunction bool
+	hasLossyFunction bool // one that may be inlined has one of lossyTypes
+	hasOwnCast       bool // a cast may call a user's function
 }
 
 func (ts *texts) add(e expr) {
@@ -64,17 +65,28 @@ func (ts *texts) namesAny(names []string) bool {
 
 // mayCompareLoosely reports whether any text may be compared under a collation that takes different ones for equal. The plan
 // does not say which collation an operator uses, and a join can carry one from column to column.
-func (ts *texts) mayCompareLoosely(f *facts) bool { return f.LooseColumn || ts.namesAny(f.LooseNames) }
+func (ts *texts) mayCompareLoosely(f *facts, t *tree) bool {
+	if len(f.LooseNames) > 0 && slices.ContainsFunc(t.nodes, (*node).mayReadField) {
+		return true // the collations of a composite type's fields are not known
+	}
+	return f.LooseColumn || ts.namesAny(f.LooseNames)
+}
 
 // lossyTypes can take a text or an integer without being told to, and give back another. They are here under each name
 // that a statement or the catalog has for them.
 var lossyTypes = []string{"bpchar", "char", "character", "double", "double precision", "float", "float4", "float8", "name", "real"}
 
 // mayHideLoss reports whether a cast in the plan may hide one that changes a value. The server prints (x)::text also
-// where x is first cut to the length of a domain, or made the argument of a function that is then inlined.
+// where x is first cut to the length of a domain, or made the argument of a function that is then inlined, and
+// where the cast is a user's own.
 func (ts *texts) mayHideLoss(f *facts) bool {
-	return ts.hasLossyFunction || slices.ContainsFunc(f.CuttingDomains, func(name string) bool { return ts.types[name] })
+	mayCut := slices.ContainsFunc(f.CuttingDomains, func(name string) bool { return ts.types[name] })
+	return mayCut || ts.hasLossyFunction || ts.hasOwnCast
 }
+
+// mayWrapSubquery reports whether a subquery may stand for something else than its value. The plan prints ARRAY(SELECT x)
+// and EXISTS (SELECT x) just like (SELECT x).
+func (ts *texts) mayWrapSubquery() bool { return ts.beforeParens["array"] || ts.beforeParens["exists"] }
 
 // mayUnifyLossily is mayHideLoss for a column that has to take the type of another, in a join by name.
 func (ts *texts) mayUnifyLossily(f *facts) bool {

@@ -191,3 +191,8 @@ func (n *node) runsSubquery() bool {
 		return slices.Contains(e, sqltext.Token{Kind: sqltext.TokenWord, Text: "subplan"})
 	})
 }
+
+// mayReadField reports whether n may take a field out of a composite value.
+func (n *node) mayReadField() bool {
+	return n.kind == "Function Scan" || slices.ContainsFunc(n.exprs(), expr.hasField)
+}

@@ -77,6 +77,19 @@ CREATE TABLE estimates (id int, r rough);
 
 CREATE COLLATION loose (PROVIDER = icu, LOCALE = 'und-u-ks-level2', DETERMINISTIC = false);
 CREATE TABLE mails (id int, address text COLLATE loose);
+CREATE DOMAIN any_case AS text COLLATE loose;
+CREATE FUNCTION named(any_case) RETURNS SETOF users LANGUAGE sql STABLE AS $$ SELECT * FROM users WHERE name = $1 $$;
+CREATE FUNCTION in_any_case(text) RETURNS any_case LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN $1; END $$;
+CREATE TYPE contact AS (address text COLLATE loose);
+CREATE TABLE cards (id int, main contact, others contact[]);
+
+-- Casts that change a value's text.
+CREATE TYPE grade AS ENUM ('a', 'b');
+CREATE FUNCTION shout(grade) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN upper(format('%s', $1)); END $$;
+CREATE FUNCTION to_grade(text) RETURNS grade LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN enum_first(NULL::grade); END $$;
+CREATE CAST (grade AS text) WITH FUNCTION shout;
+CREATE CAST (text AS grade) WITH FUNCTION to_grade;
+CREATE TABLE marks (id int, g grade);
 
 CREATE TABLE by_cast (id int PRIMARY KEY, org int NOT NULL, body text, extra int);
 CREATE TABLE by_helper (LIKE by_cast INCLUDING ALL);
