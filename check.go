@@ -15,6 +15,8 @@ import (
 //	Fix    string         // what to do about it
 //	Count  int64          // how often this read has missed an eviction
 //
+//	Fingerprint uint64 // of the read, as in an Event
+//
 // It may gain fields.
 type MissedEviction = check.Finding
 

@@ -10,13 +10,13 @@ import (
 // A baseline is what the source had counted at the last reset. The source's own counts go on, for its other readers.
 type baseline struct {
 	stats  sqlcollapse.Stats
-	missed map[identity]int64
+	missed map[uint64]int64 // by fingerprint
 }
 
 func newBaseline(source Source) *baseline {
-	b := &baseline{stats: source.Stats(), missed: make(map[identity]int64)}
+	b := &baseline{stats: source.Stats(), missed: make(map[uint64]int64)}
 	for _, m := range missedEvictionsOf(source) {
-		b.missed[identity{Name: m.Read.Name, Statement: m.Read.Statement}] = m.Count
+		b.missed[m.Fingerprint] = m.Count
 	}
 	return b
 }
@@ -35,7 +35,7 @@ func missedEvictionsOf(source Source) []sqlcollapse.MissedEviction {
 func (b *baseline) since(source Source) (sqlcollapse.Stats, []sqlcollapse.MissedEviction) {
 	missed := append([]sqlcollapse.MissedEviction{}, missedEvictionsOf(source)...) // never nil, so that JSON has a list
 	for i, m := range missed {
-		missed[i].Count -= b.missed[identity{Name: m.Read.Name, Statement: m.Read.Statement}]
+		missed[i].Count -= b.missed[m.Fingerprint]
 	}
 	missed = slices.DeleteFunc(missed, func(m sqlcollapse.MissedEviction) bool { return m.Count <= 0 })
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/sqlcollapse/sqlcollapse"
 )
@@ -26,6 +27,20 @@ func TestResetForgetsAllThatCameBefore(t *testing.T) {
 
 		s.connector.SetMode(sqlcollapse.ModeAll)
 		s.wantText(t, "What to do next Press Reset")
+	})
+}
+
+func TestResetForgetsTheMissedEvictionsOfReadsThatBeginAlike(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		long := "SELECT /* sqlcollapse max-age=1s tag=orders */ " + strings.Repeat("a_long_column, ", 100) + "id FROM orders"
+		for _, where := range []string{"", " WHERE paid", "", " WHERE paid", ""} {
+			s.bursts(1, 1, 0, long+where)
+			time.Sleep(5 * time.Second)
+		}
+		wantPrinted(t, len(s.report(t, "").MissedEvictions), "2")
+		s.reset()
+		wantPrinted(t, len(s.report(t, "").MissedEvictions), "0")
 	})
 }
 

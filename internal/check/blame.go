@@ -44,10 +44,7 @@ func blame(read Statement, tables []string, writes []recentWrite, byStream bool)
 
 	// A busy table always has writes whose tags rightly had other values, and those must not hide a cascade.
 	if !HasPlainFault(&f) {
-		slices.SortStableFunc(indirect, func(a, b recentWrite) int { return b.likelihood(read, tables) - a.likelihood(read, tables) })
-		for _, w := range indirect[:min(len(indirect), maxIndirect)] {
-			f.Writes = append(f.Writes, Suspect{w.Statement, OtherTables})
-		}
+		f.Writes = append(f.Writes, likelyCascades(read, tables, indirect)...)
 	}
 	f.Cause, f.Fix = advise(f.Writes)
 	return f
@@ -84,20 +81,25 @@ func formsOf(tags string) []string {
 	return strings.Fields(argument.ReplaceAllLiteralString(strings.ToLower(tags), "?"))
 }
 
-// likelihood ranks the writes to other tables. The parent of a cascade tends to be named in the child or its columns,
-// as orders is in order_items and order_id.
-func (w *loggedWrite) likelihood(read Statement, tables []string) (points int) {
-	if w.deletes || w.Tables == "" { // a procedure can write anywhere
-		points += 2
-	}
+// likelyCascades picks among writes to other tables than the read's. The parent of a cascade tends to be named in the
+// child or its columns, as orders is in order_items and order_id.
+func likelyCascades(read Statement, tables []string, writes []recentWrite) []Suspect {
 	names := strings.ToLower(read.Statement + " " + strings.Join(tables, " "))
 	isNamed := func(table string) bool {
 		return strings.Contains(names, strings.TrimSuffix(strings.ToLower(table), "s"))
 	}
-	if slices.ContainsFunc(w.tables(), isNamed) {
-		points++
+	var byLikelihood [4][]Suspect // the likeliest first
+	for _, w := range writes {
+		place := 0
+		if !w.deletes && w.Tables != "" { // with no tables it is a procedure, which can write anywhere
+			place += 2
+		}
+		if !slices.ContainsFunc(w.tables(), isNamed) {
+			place++
+		}
+		byLikelihood[place] = append(byLikelihood[place], Suspect{w.Statement, OtherTables})
 	}
-	return points
+	return slices.Concat(byLikelihood[:]...)[:min(len(writes), maxIndirect)]
 }
 
 // HasPlainFault reports whether a write to the read's tables cannot have shared a tag with it, whatever its arguments.
@@ -120,7 +122,8 @@ func advise(writes []Suspect) (cause, fix string) {
 		return "a write to its tables has none of its tags", "check the spelling, or add the read's tag to the write"
 	case OtherValues:
 		return "the writes to its tables had tags with other values; else it was a cascade, a trigger, " + elsewhere,
-			"check that each $n in the tags is the argument that names the row, and that a write has a tag for each row that it changes"
+			"check that each $n in the tags is the argument that names the row, that the words shown as ? are spelt alike, " +
+				"and that a write has a tag for each row that it changes"
 	default:
 		return "this pool did not write to its tables, so it was a cascade, a trigger, a function, " + elsewhere,
 			"give the read's tag to the write that leads to the change; or " + fixElsewhere

@@ -122,7 +122,8 @@ func (c *Checker) Rechecked(read Read, cached, fresh Result, cacheFor time.Durat
 			defer release()
 		}
 	}
-	if kept := c.compare(read, cached, fresh, stream); !kept && stream != nil {
+	inDoubt := c.compare(read, cached, fresh, stream)
+	if !inDoubt && stream != nil {
 		stream.Release()
 	}
 	return cached.Checksum.differs(fresh.Checksum)
@@ -136,13 +137,13 @@ func (c *Checker) remember(read Read, r Result, cacheFor time.Duration) (last Re
 	now := c.clock.Elapsed()
 	return c.results.swap(read.Key, &remembered{
 		Result:    r,
-		statement: read.Text.LooseSum(),
+		statement: read.Text.Fingerprint(),
 		overdueAt: clock.Add(clock.Add(now, cacheFor), max(cacheFor, time.Minute)),
 		release:   c.handle.Hold(r.Names),
 	}, now)
 }
 
-// compare reports whether it has kept a doubt.
+// compare reports whether it has made a doubt, which then releases stream.
 func (c *Checker) compare(read Read, a, b Result, stream *Stream) bool {
 	if !a.Checksum.differs(b.Checksum) {
 		return false
@@ -160,10 +161,11 @@ func (c *Checker) compare(read Read, a, b Result, stream *Stream) bool {
 	}
 	d.text = read.Text.Owned()
 	d.finding = blame(describe(d.text, read.ContextTags), reach.Tables, c.writes.since(d.since), stream != nil)
+	d.finding.Fingerprint = d.text.Fingerprint()
 
-	// Other rows can be the server's own choice. It then takes a write that is plainly wrong to raise an alarm.
-	byOrder := a.Checksum.Rows == b.Checksum.Rows && (reach.Unordered || reach.Sums && b.Checksum.Floats)
-	if byOrder && !HasPlainFault(&d.finding) {
+	// The difference may be the server's own choice. It then takes a write that is plainly wrong to raise an alarm.
+	mayBeOrder := a.Checksum.Rows == b.Checksum.Rows && (reach.Unordered || reach.Sums && b.Checksum.Floats)
+	if mayBeOrder && !HasPlainFault(&d.finding) {
 		return false
 	}
 	return c.keep(doubtKey{read.Key, a.Checksum.Sum}, d)
@@ -209,7 +211,7 @@ func (c *Checker) decide(key doubtKey, d *doubt) {
 	if d.stream != nil && !d.stream.ShowsUnchanged(d.until) {
 		return
 	}
-	c.findings.add(d.text, &d.finding)
+	c.findings.add(&d.finding)
 	c.handle.Found(d.text, &d.finding)
 }
 

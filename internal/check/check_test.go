@@ -57,6 +57,22 @@ func TestMemoryIsBounded(t *testing.T) {
 	runtime.KeepAlive(c)
 }
 
+func TestStatementWithLiteralsLeavesRoomForOthers(t *testing.T) {
+	c, texts := newChecker(t)
+	cached := func(i uint64, text string) cache.Key {
+		read := Read{Text: texts.Lookup(text)}
+		binary.LittleEndian.PutUint64(read.Key[:], i)
+		c.Cached(read, Result{Names: []cache.Name{4*i + 1, 2, 6, 4*i + 8}}, time.Hour)
+		return read.Key
+	}
+	for i := range uint64(maxNames / 4) {
+		cached(i, fmt.Sprint("SELECT n FROM users WHERE id = ", i))
+	}
+	if key := cached(maxNames, "SELECT n FROM teams"); c.results.byKey[key] == nil {
+		t.Error("the other statement's result is not remembered")
+	}
+}
+
 func TestAbandonedWriteStopsExcusingItsTags(t *testing.T) {
 	var open openWrites
 	open.add(new(openWrite), []cache.Name{1}, 0)

@@ -12,6 +12,8 @@ type Finding struct {
 	Cause  string    // a sentence that says what probably went wrong
 	Fix    string    // and one that says what to do
 	Count  int64     // how often this read has missed an eviction
+
+	Fingerprint uint64 // of the read
 }
 
 // A Statement describes a read or a write, as the fields of the same names in an Event do.

@@ -14,18 +14,15 @@ const maxFindings = 256
 // findings has the latest Finding of each read.
 type findings struct {
 	mu     sync.Mutex
-	latest map[readKey]*Finding // none is changed once it is here
+	latest map[uint64]*Finding // by fingerprint; none is changed once it is here
 
-	untold      sync.Map     // of *Finding by readKey, until an event has had it
+	untold      sync.Map     // of *Finding by fingerprint, until an event has had it
 	untoldCount atomic.Int32 // spares most events a look into untold
 }
 
-// A readKey is equal for texts that differ only in their literals.
-type readKey = uint64
-
 // add sets f's Count.
-func (s *findings) add(t *sqltext.Text, f *Finding) {
-	key := t.Fingerprint()
+func (s *findings) add(f *Finding) {
+	key := f.Fingerprint
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f.Count = 1
@@ -35,7 +32,7 @@ func (s *findings) add(t *sqltext.Text, f *Finding) {
 		return
 	}
 	if s.latest == nil {
-		s.latest = make(map[readKey]*Finding)
+		s.latest = make(map[uint64]*Finding)
 	}
 	f = f.clone() // so that it keeps nothing else of its doubt alive
 	s.latest[key] = f

@@ -21,7 +21,7 @@ const (
 type results struct {
 	mu           sync.Mutex
 	byKey        map[cache.Key]*remembered
-	perStatement map[uint64]int
+	perStatement map[uint64]int // by fingerprint
 	names        int
 	closed       bool
 }

@@ -67,12 +67,7 @@ func (c *Checker) Ended(p *Pending) {
 // A writeLog says when each statement last wrote. One with tags on its context and the same without count as two.
 type writeLog struct {
 	mu         sync.RWMutex
-	young, old map[writeKey]*loggedWrite
-}
-
-type writeKey struct {
-	statement, tags string
-	hasContextTags  bool
+	young, old map[Statement]*loggedWrite
 }
 
 type loggedWrite struct {
@@ -82,7 +77,7 @@ type loggedWrite struct {
 }
 
 func (l *writeLog) lookUp(t *sqltext.Text, contextTags int) *loggedWrite {
-	key := writeKey{t.RedactedStart(), t.Outline().Tags, contextTags > 0}
+	key := describe(t, min(contextTags, 1))
 	l.mu.RLock()
 	w := l.young[key]
 	l.mu.RUnlock()
@@ -102,7 +97,7 @@ func (l *writeLog) lookUp(t *sqltext.Text, contextTags int) *loggedWrite {
 	}
 	if l.young == nil || len(l.young) == generation {
 		l.old = l.young
-		l.young = make(map[writeKey]*loggedWrite)
+		l.young = make(map[Statement]*loggedWrite)
 	}
 	l.young[key] = w
 	return w
@@ -118,7 +113,7 @@ type recentWrite struct {
 func (l *writeLog) since(t clock.Instant) (writes []recentWrite) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, logged := range [...]map[writeKey]*loggedWrite{l.young, l.old} {
+	for _, logged := range [...]map[Statement]*loggedWrite{l.young, l.old} {
 		for _, w := range logged {
 			if last := w.at.Load(); last >= t {
 				writes = append(writes, recentWrite{w, last})

@@ -103,6 +103,22 @@ func TestMissedEvictionNamesTheWrite(t *testing.T) {
 	}
 }
 
+func TestWritesThatBeginAlikeAreToldApart(t *testing.T) {
+	run(t, pooled(2), func(r *rig) {
+		with := "WITH w AS (SELECT " + strings.Repeat("a_long_column, ", 100) + "id FROM w) "
+		value := r.oneValue()
+		r.ask(bg, readUser, 7).gets(0)
+		r.exec(bg, with+"UPDATE teams SET n = 1")
+		r.exec(bg, with+"UPDATE users SET n = 1")
+		value.Store(1)
+		pass(expired)
+		r.ask(bg, readUser, 7).gets(1)
+		r.wantMissed(1)
+		first := r.MissedEvictions()[0].Writes[0]
+		equal(r, "the first suspect", first.Write.Tables+": "+string(first.Why), "users: it has no tag")
+	})
+}
+
 func TestBusyTableDoesNotHideACascade(t *testing.T) {
 	run(t, pooled(2), func(r *rig) {
 		value := r.oneValue()

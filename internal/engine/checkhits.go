@@ -73,7 +73,8 @@ func (h *hitCheck[R]) Run(ctx context.Context, f *flight.Flight[execResult[R]]) 
 	}
 	cached := h.checkedResult(h.stale.Value, h.stale.SentAt, h.stale.Remote)
 	fresh := h.checkedResult(out.Value.result, out.SentAt, false)
-	if differ := h.checker.Rechecked(h.checkedRead(), cached, fresh, h.cacheFor, h.stream()); differ {
+	differ := h.checker.Rechecked(h.checkedRead(), cached, fresh, h.cacheFor, h.stream())
+	if differ {
 		h.cache.Drop(h.stale)
 	}
 	return out
