@@ -68,6 +68,7 @@ type Event struct {
 	// With ReasonObserve, Repeated says whether the call would have been answered by an in-flight query, and with
 	// a MaxAge of 1 s, 10 s and 1 min. Unchanged says the same if a result is also dropped as soon as its rows
 	// change, as by exact tags. In a transaction both suppose Config.ShareInTx, and Detail says if that is not set.
+	// For a call that is Strict or OwnWrites, Repeated is false at each age, since no age would apply.
 	Repeated, Unchanged [4]bool
 
 	// Quickest is, with ReasonObserve, the shortest recent Execution of identical calls, which leaves out most

@@ -23,6 +23,8 @@ type entry struct {
 	// The observed calls that a cache of each age would have answered: one that only expires, one that drops a result
 	// when its rows change, and one that also drops it at each write to its tables.
 	byAge, byChanges, byTags [len(ages)]tally
+
+	bySharing tally // the observed calls that a running query would have answered
 }
 
 // add counts an event. written says that one of its tables has been written to since the previous identical call.
@@ -100,8 +102,12 @@ func (e *entry) addOutcome(event *sqlcollapse.Event) {
 
 func (e *entry) addObserved(event *sqlcollapse.Event, written bool) {
 	e.Observed++
+	e.observedInTx = e.observedInTx || event.InTx
 	e.Overlapped += one(event.Waiters > 1)
 	e.Shareable += one(event.Shareable)
+	if event.Unchanged[0] && !event.InTx { // in a transaction a read is Strict, and joins no query that is already running
+		e.bySharing.add(event.Execution)
+	}
 	for i := range ages {
 		if event.Repeated[i] {
 			e.byAge[i].add(event.Execution)
@@ -167,20 +173,38 @@ func (e *entry) snapshot(o overhead, u usage) statement {
 
 	savingOf := func(part tally) saving { return saving{part.count, p.ofPart(part, t.tally)} }
 	for i, age := range ages {
-		all, same := savingOf(e.byAge[i]), savingOf(e.byChanges[i])
-		s.Repeats[i] = repeats{age, all.Calls, all.Time.Guess, same.Calls, same.Time.Guess, all, same, savingOf(e.byTags[i])}
+		all, same, tagged := savingOf(e.byAge[i]), savingOf(e.byChanges[i]), savingOf(e.byTags[i])
+		if tagged.Calls > all.Calls { // tags cache nothing for a call to which no age applies
+			tagged = all
+		}
+		s.Repeats[i] = repeats{
+			MaxAge: age, Calls: all.Calls, Time: all.Time.Guess, Unchanged: same.Calls, UnchangedTime: same.Time.Guess,
+			byAge: all, byTags: tagged,
+		}
+	}
+	if s.Diverged == 0 {
+		s.BySharing = savingOf(e.bySharing)
+		s.ByStream = savingOf(e.byChanges[len(ages)-1])
 	}
 
-	// Never nil, so that JSON has a list.
-	s.Reasons = append([]reasonCount{}, s.Reasons...)
-	s.Errors = append([]errorCount{}, s.Errors...)
-	// Any statement has runs of new ids. What differs is a reason only if it mostly does, and the statement hardly repeats.
-	repeated := (e.spared+e.byAge[len(ages)-1].count)*worthwhile >= s.Calls
-	s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == differs && (repeated || r.Calls*2 < s.Calls) })
-	if s.Stream.DependsOn != "" { // the stream caches it with no age
-		s.Reasons = slices.DeleteFunc(s.Reasons, func(r reasonCount) bool { return r.Reason == tagsWithoutAge })
-	}
-	slices.SortStableFunc(s.Reasons, func(a, b reasonCount) int { return cmp.Compare(b.Calls, a.Calls) })
+	s.Reasons = e.reasonsLocked()
+	s.Errors = append([]errorCount{}, s.Errors...) // never nil, so that JSON has a list
 	slices.SortStableFunc(s.Errors, func(a, b errorCount) int { return cmp.Compare(b.Calls, a.Calls) })
 	return s
+}
+
+// reasonsLocked returns those that are worth showing, the most frequent first.
+func (e *entry) reasonsLocked() []reasonCount {
+	repeated := (e.spared+e.byAge[len(ages)-1].count)*worthwhile >= e.Calls
+	reasons := []reasonCount{} // never nil, so that JSON has a list
+	for _, r := range e.Reasons {
+		switch {
+		case r.Reason == differs && (repeated || r.Calls*2 < e.Calls): // any statement has runs of new ids
+		case r.Reason == tagsWithoutAge && e.Stream.DependsOn != "": // the stream caches it with no age
+		default:
+			reasons = append(reasons, r)
+		}
+	}
+	slices.SortStableFunc(reasons, func(a, b reasonCount) int { return cmp.Compare(b.Calls, a.Calls) })
+	return reasons
 }

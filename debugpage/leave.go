@@ -24,6 +24,21 @@ cfg.Changes = stream
 	defaultMaxLag = time.Second
 )
 
+func (r *report) leaveStep() step {
+	if r.UsesStream {
+		return r.streamStep()
+	}
+	return r.sharingStep()
+}
+
+// savedByLeaving returns the read's part in the saving of leaveStep.
+func (r *report) savedByLeaving(read *statement) saving {
+	if r.UsesStream {
+		return read.ByStream
+	}
+	return read.BySharing
+}
+
 func (r *report) streamStep() step {
 	s := step{
 		Kind:  stepStream,
@@ -40,7 +55,7 @@ func (r *report) streamStep() step {
 		s.Title = "Turn on the change stream, and leave ModeObserve"
 		s.Notes = append(s.Notes, r.streamNeeds())
 	}
-	r.finishLeaving(&s, code, (*statement).ByStream)
+	r.finishLeaving(&s, code)
 	s.Gain = "Saves up to " + r.Share(s.saves) + "."
 	return s
 }
@@ -66,20 +81,20 @@ func (r *report) sharingStep() step {
 			"It can miss a write that was made elsewhere while the query ran.",
 		Manual: "adopting.md#2-share",
 	}
-	r.finishLeaving(&s, "", (*statement).BySharing)
+	r.finishLeaving(&s, "")
 	s.Gain = "By itself it saves " + r.Share(s.saves) + "."
 	return s
 }
 
 // finishLeaving adds the saving, the code, and what else comes into force outside ModeObserve.
-func (r *report) finishLeaving(s *step, code string, savingOf func(*statement) saving) {
+func (r *report) finishLeaving(s *step, code string) {
 	inTx := false
 	var aged []string
 	var longest time.Duration
 	for i := range r.Statements {
 		read := &r.Statements[i]
-		s.saves = s.saves.plus(savingOf(read))
-		inTx = inTx || read.Observed > 0 && read.InTx > 0
+		s.saves = s.saves.plus(r.savedByLeaving(read))
+		inTx = inTx || read.observedInTx
 		if read.MaxAge > 0 {
 			aged = append(aged, read.Label())
 			longest = max(longest, read.MaxAge)

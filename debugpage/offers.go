@@ -31,35 +31,19 @@ func (r *report) advise(s *statement) {
 	if tags, ok := r.offerTags(s); ok {
 		s.Offers = append(s.Offers, tags)
 	}
-	saves := s.BySharing()
+	saves := s.BySharing
 	if age, ok := offerAge(s); ok {
 		s.Offers = append(s.Offers, age)
 		s.Mark = age.Pastes[0].Text
 		s.MayBeOld = age.MayBeOld
 		saves = age.saves
-	} else if s.InTx > 0 || saves.Calls*worthwhile >= s.Observed {
+	} else if s.observedInTx || saves.Calls*worthwhile >= s.Observed {
 		s.Mark = plainMark // in ModeMarked, nothing that follows an unmarked read in its transaction is shared
 	} else {
 		return
 	}
 	s.CouldSaveCalls = saves.Calls
 	s.CouldSave = saves.Time.Guess
-}
-
-// BySharing is what s saves with no cache. In a transaction a read is Strict, and joins no query that is already running.
-func (s *statement) BySharing() saving {
-	if s.InTx > 0 || s.Diverged > 0 {
-		return saving{}
-	}
-	return s.Repeats[0].byChanges
-}
-
-// ByStream is about the most that the change stream can save of s.
-func (s *statement) ByStream() saving {
-	if s.Diverged > 0 {
-		return saving{}
-	}
-	return s.Repeats[len(ages)-1].byChanges
 }
 
 // bestAge returns the shortest age that saves nine tenths of what any does, unless sharing alone saves nearly as much.
@@ -71,7 +55,7 @@ func (s *statement) bestAge(savingOf func(repeats) saving) (age time.Duration, s
 	for _, r := range s.Repeats[1:] {
 		saves = savingOf(r)
 		if saves.Calls*10 >= most*9 {
-			return r.MaxAge, saves, saves.beyond(s.BySharing()).Calls*worthwhile >= s.Observed
+			return r.MaxAge, saves, saves.beyond(s.BySharing).Calls*worthwhile >= s.Observed
 		}
 	}
 	return 0, saving{}, false
@@ -106,7 +90,7 @@ func (r *report) offerTags(s *statement) (step, bool) {
 		common := commonTables(s.Tables, w.Tables)
 		if len(common) > 0 {
 			tags = append(tags, common...)
-			pastes = append(pastes, pasteInto(w.identity, mark(0, common)))
+			pastes = append(pastes, tagWrite(w.identity, common))
 		}
 	}
 	slices.Sort(tags)
@@ -116,20 +100,30 @@ func (r *report) offerTags(s *statement) (step, bool) {
 		return step{}, false
 	}
 
-	unseen := "another instance, another program"
+	show, unseen := "at once", "another instance, another program"
 	if r.server.hasFleet {
-		unseen = "another program"
+		show, unseen = "at once on the instance that makes them, and within a second on the others", "another program"
 	}
 	return step{
 		Kind:   stepTags,
 		Title:  "Cache " + s.Label() + " for " + inWords(age) + ", and let these writes evict it",
 		Pastes: append([]paste{pasteInto(s.identity, mark(age, tags))}, pastes...),
-		Caution: "These writes show at once. After any other change its rows can be " + inWords(age) + " old: one by " + unseen +
-			", a trigger or a cascade, one to a table behind a view, or a write that this page has not seen yet." + notForDecisions,
+		Caution: "These writes show " + show + ". After any other change its rows can be " + inWords(age) + " old. " +
+			"That can be a change by " + unseen + ", a trigger, a cascade, a function or a procedure. " +
+			"It can also be a write to a table behind a view, or one that this page has not seen yet." + notForDecisions,
 		MayBeOld: age,
 		Manual:   "tags.md",
 		saves:    saves,
 	}, true
+}
+
+// tagWrite returns a comment with the tags or, for a COPY, whose SQL the driver writes, a context with them.
+func tagWrite(id identity, tags []string) paste {
+	if !strings.HasPrefix(id.Statement, "COPY ") {
+		return pasteInto(id, mark(0, tags))
+	}
+	code := `ctx = sqlcollapse.WithTags(ctx, "` + strings.Join(tags, `", "`) + `")`
+	return paste{Where: "Put this before the call that makes the COPY below:", Text: code, identity: id}
 }
 
 func commonTables(a, b string) (common []string) {

@@ -2,6 +2,7 @@ package debugpage
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,15 +70,33 @@ func (r reasonCount) Explanation() string {
 	return cmp.Or(inTransactions[engine.TxCause(r.Detail)], explanations[r.Reason], "ran alone ("+string(r.Reason)+")")
 }
 
+// timeArgument matches an event's Differs if that names a type such as time.Time, sql.NullTime or pgtype.Timestamptz.
+var timeArgument = regexp.MustCompile(`Time(stamp(tz)?)?\)$`)
+
 // cureFor takes an event's Differs. It has no cure for an id or a search term, which are meant to differ.
 func cureFor(part string) string {
 	switch {
-	case strings.Contains(part, "Time"):
+	case timeArgument.MatchString(part):
 		return ": round the time, with Truncate"
 	case part == "a comment":
 		return ": leave the comment out"
 	case part == "the scope", part == "the transaction's setup":
 		return ": leave out what does not decide rows, such as a request id"
+	}
+	return ""
+}
+
+// caution says how the cure for r can change a read's rows, if it can.
+func (r reasonCount) caution() string {
+	switch {
+	case r.Reason == tagsWithoutAge:
+		return "Their rows can then be as old as the age, after any change that evicts none of their tags." + notForDecisions
+	case r.Reason == differs && timeArgument.MatchString(r.Detail):
+		return "The rows are then those of the rounded time. They can lack a newer row, or have a row that has expired since." + notForDecisions
+	case r.Reason == sqlcollapse.ReasonPinned && r.Detail == "":
+		return "A read on the pool sees neither the transaction's writes, nor its snapshot, nor the connection's settings."
+	case engine.TxCause(r.Detail) == engine.CauseIsolation:
+		return "At READ COMMITTED, two reads of one transaction can see different states of the database."
 	}
 	return ""
 }
@@ -144,12 +163,13 @@ func (r *report) obstacleSteps() []step {
 		why, cure, curable := strings.Cut(o.Explanation(), ": ")
 		if curable && o.Matters() && r.matters(o.reads) {
 			steps = append(steps, step{
-				Kind:   stepObstacle,
-				Title:  strings.TrimSuffix(sentence(cure), "."),
-				Gain:   "Saves at most " + r.Share(o.reads) + ".",
-				Notes:  []string{"These reads " + why + ": " + list(o.labels) + "."},
-				Manual: "observing.md#why-a-read-is-not-shared",
-				saves:  o.reads,
+				Kind:    stepObstacle,
+				Title:   strings.TrimSuffix(sentence(cure), "."),
+				Gain:    "Saves at most " + r.Share(o.reads) + ".",
+				Notes:   []string{"These reads " + why + ": " + list(o.labels) + "."},
+				Caution: o.caution(),
+				Manual:  "observing.md#why-a-read-is-not-shared",
+				saves:   o.reads,
 			})
 		}
 	}

@@ -30,6 +30,7 @@ type statement struct {
 
 	// These are from ModeObserve.
 	Observed       int64 // calls that nothing but the mode, or ShareInTx, kept from being shared
+	observedInTx   bool  // so it needs ShareInTx; other databases than PostgreSQL never have such a call
 	Overlapped     int64
 	Shareable      int64
 	Repeats        [len(ages)]repeats
@@ -47,6 +48,9 @@ type statement struct {
 	Errors       []errorCount
 
 	Executed, Spared saving `json:"-"`
+
+	// What leaving ModeObserve would save with no cache, and about the most that it would with the change stream.
+	BySharing, ByStream saving `json:"-"`
 }
 
 // An identity tells statements apart. Statement alone would not, since a long one is cut.
@@ -96,7 +100,7 @@ type repeats struct {
 	Unchanged     int64 // if writes evict the results that they change
 	UnchangedTime time.Duration
 
-	byAge, byChanges, byTags saving
+	byAge, byTags saving
 }
 
 type reasonCount struct {

@@ -95,15 +95,11 @@ func (r *report) lookFurther() (_ step, ok bool) {
 
 // observedGains returns the step that leaves ModeObserve, and the marks that would save clearly more than that.
 func (r *report) observedGains() []step {
-	leave, savedByLeaving := r.sharingStep(), (*statement).BySharing
-	if r.UsesStream {
-		leave, savedByLeaving = r.streamStep(), (*statement).ByStream
-	}
 	var marks []step
 	for i := range r.Statements {
 		s := &r.Statements[i]
 		offer, ok := bestOffer(s)
-		more := offer.saves.beyond(savedByLeaving(s))
+		more := offer.saves.beyond(r.savedByLeaving(s))
 		if !ok || !r.matters(more) {
 			continue
 		}
@@ -112,12 +108,12 @@ func (r *report) observedGains() []step {
 			if 3*more.Calls < offer.saves.Calls {
 				continue
 			}
-			offer.Notes = []string{"Without this step its rows stay fresh, and the stream saves up to " + s.Saves(s.ByStream()) + "."}
+			offer.Notes = []string{"Without this step its rows stay fresh, and the stream saves up to " + s.Saves(s.ByStream) + "."}
 		}
 		offer.Gain = "Saves " + r.Share(offer.saves) + "."
 		marks = append(marks, offer)
 	}
-	return append(largest(maxMarkSteps, marks), leave)
+	return append(largest(maxMarkSteps, marks), r.leaveStep())
 }
 
 // bestOffer prefers tags, which show the service's own writes, unless they save less than half as much as an age.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/internal/fakedb"
+	"github.com/sqlcollapse/sqlcollapse/internal/fakefleet"
 )
 
 // outline has a line for each step, and one for the end of each of its pastes.
@@ -91,6 +93,91 @@ func TestStreamIsOfferedOnlyWhereItCanRun(t *testing.T) {
 	})
 }
 
+// Anywhere else than on PostgreSQL, a Config with ShareInTx is refused.
+func TestReadInAndOutsideTransactions(t *testing.T) {
+	for dialect, want := range map[sqlcollapse.Dialect]string{
+		sqlcollapse.DialectPostgres: shareAll + shareInTx,
+		sqlcollapse.DialectMySQL:    shareAll,
+		sqlcollapse.DialectSQLite:   shareAll,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := openShopWith(t, sqlcollapse.Config{Dialect: dialect, Mode: sqlcollapse.ModeObserve})
+			s.bursts(10, 5, ms, flags)
+			s.visit(0, ms, flags)
+			next := s.report(t, "&stream=no").Next
+			leave := next[slices.IndexFunc(next, func(s step) bool { return s.Kind == stepMode })]
+			wantPrinted(t, leave.Pastes[0].Text, want)
+			wantPrinted(t, leave.SavesCalls, "40")
+		})
+	}
+}
+
+func TestNoAgeIsOfferedWhereItWouldNotApply(t *testing.T) {
+	for name, c := range map[string]struct {
+		mark   string
+		opts   []sqlcollapse.Option
+		offers int
+	}{
+		"strict":     {mark: "/* sqlcollapse strict */"},
+		"own-writes": {mark: "/* sqlcollapse own-writes */"},
+		"Strict":     {opts: []sqlcollapse.Option{sqlcollapse.Strict()}},
+		"no age":     {opts: []sqlcollapse.Option{sqlcollapse.MaxAge(0)}},
+		"relaxed":    {mark: "/* sqlcollapse relaxed */", offers: 2},
+		"by default": {offers: 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := openShopWith(t, sqlcollapse.Config{
+				Dialect: sqlcollapse.DialectPostgres, Mode: sqlcollapse.ModeObserve, Defaults: []sqlcollapse.Option{sqlcollapse.Strict()},
+			})
+			_, _ = s.db.Exec("DELETE FROM flags")
+			s.bursts(100, 1, ms, flags+c.mark, c.opts...)
+			if offers := s.report(t, "").Statements[0].Offers; len(offers) != c.offers {
+				t.Errorf("%s: got %s", name, outline(offers))
+			}
+			s.wantText(t, "The stream saves up to 99% of calls")
+		})
+	}
+}
+
+func TestTagsSayWhichWritesShowLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShopWith(t, sqlcollapse.Config{
+			Dialect: sqlcollapse.DialectMySQL, Mode: sqlcollapse.ModeObserve, Fleet: new(fakefleet.Server).Member(),
+		})
+		_, _ = s.db.Exec("DELETE FROM flags")
+		_, _ = s.db.Exec("CALL renew_flags()")
+		s.bursts(30, 1, ms, flags)
+		s.wantText(t, "These writes show at once on the instance that makes them, and within a second on the others.", "a procedure")
+	})
+}
+
+// The driver writes the SQL of a COPY, so there is none to paste a comment into.
+func TestCopyIsTaggedByItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t)
+		s.connector.SetMode(sqlcollapse.ModeObserve)
+		_, _ = s.db.Exec(`COPY "flags" FROM STDIN`)
+		s.bursts(30, 1, ms, flags)
+		wantPrinted(t, s.report(t, "").Statements[0].Offers[0].Pastes[1].Text, `ctx = sqlcollapse.WithTags(ctx, "flags")`)
+	})
+}
+
+func TestCureThatChangesRowsSaysSo(t *testing.T) {
+	type TimesheetID string
+	synctest.Test(t, func(t *testing.T) {
+		s := openShopWith(t, sqlcollapse.Config{Dialect: sqlcollapse.DialectMySQL, Mode: sqlcollapse.ModeAll})
+		for i := range 100 {
+			_ = s.db.QueryRow("SELECT 1 FROM sessions WHERE expires > ?", time.Now()).Scan(new(any))
+			s.visit(0, ms, user, i)
+		}
+		s.wantText(t, "Round the time", "a row that has expired since", "Read on the pool", "sees neither the transaction's writes")
+		s.reset()
+		s.bursts(5, 1, ms, "SELECT /* sqlcollapse tag=flags */ name FROM flags")
+		s.wantText(t, "Set max-age", "can then be as old as the age")
+	})
+	wantPrinted(t, cureFor(fmt.Sprintf("argument 1 (%T)", TimesheetID(""))), "")
+}
+
 func TestStricterDefaultIsolationIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openShop(t)
@@ -128,7 +215,7 @@ tags: Cache List for 1 second, and let these writes evict it. Saves 97% of all r
 	List: /* sqlcollapse max-age=1s tag=teams tag=users */
 	Add: /* sqlcollapse tag=users */
 	Drop: /* sqlcollapse tag=teams */`)
-		s.wantText(t, "another instance, another program, a trigger or a cascade", "Drop delete from Teams where id=? teams 1 none")
+		s.wantText(t, "another instance, another program, a trigger, a cascade", "Drop delete from Teams where id=? teams 1 none")
 
 		// With more writes than it can list, the page could not offer them all.
 		for i := range maxWrites {
@@ -158,7 +245,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		s.connector.SetMode(sqlcollapse.ModeObserve)
 		s.bursts(5, 1, ms, "SELECT /* sqlcollapse maxage=1m */ 1")
 		s.bursts(5, 1, ms, "SELECT stars FROM reviews")
-		s.wantText(t, "Correct the mark", "maxage has to be spelt max-age", "Every call failed.", "not: seldom repeats")
+		s.wantText(t, "Correct the mark", "maxage has to be spelt max-age", "Every call failed.", "not: would save little")
 	})
 }
 

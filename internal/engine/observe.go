@@ -22,6 +22,7 @@ type observation[R any] struct {
 	began     time.Duration
 	sent      time.Duration
 	answered  time.Duration
+	noAge     bool // an age would not apply to the call
 	report    Report
 	listeners *listeners
 }
@@ -68,6 +69,7 @@ func (c *call[R]) newObservation(ctx context.Context) *observation[R] {
 		values:    c.values(ctx),
 		sentAt:    c.clock.Tick(),
 		began:     c.began,
+		noAge:     c.refusesAge(),
 		listeners: c.listeners,
 	}
 	o.watch.Init(c.Keys, c.known)
@@ -81,6 +83,12 @@ func (c *call[R]) newObservation(ctx context.Context) *observation[R] {
 		c.counters.Shareable.Add(1)
 	}
 	return o
+}
+
+// refusesAge reports whether the call names an option that wins over any age which is added to its comment.
+func (c *call[R]) refusesAge() bool {
+	named := c.Mark.fresh.with(&c.Text.Marker, &Freshness{})
+	return named.level > relaxed || named.given[MaxAge] && named.windows[MaxAge] == 0
 }
 
 // Connecting implements [Progress].
@@ -128,6 +136,9 @@ func (o *observation[R]) compareRows(d observe.Digest) {
 	}
 	if o.listeners != nil {
 		o.report.Prediction = o.repeats.Predict(&r, o.report.Execution)
+		if o.noAge {
+			clear(o.report.Repeated[1:])
+		}
 	}
 }
 
