@@ -29,16 +29,15 @@ var (
 
 type report struct {
 	Total struct {
-		Reads, CouldSaveCalls   int64
-		Time, CouldSave, Waited time.Duration
+		Reads, CouldSaveCalls int64
 	}
 	ServerTimes bool
 	Obstacles   []string
 	Statements  []struct {
-		Name, Mark     string
-		CouldSaveCalls int64
-		Time           time.Duration
-		Rough          bool
+		Name    string
+		Repeats [4]struct{ Calls int64 } // the last is for a minute
+		Time    time.Duration
+		Rough   bool
 	}
 }
 
@@ -55,10 +54,10 @@ type usage struct {
 }
 
 // run serves the requests, and returns the page and the server's own account.
-func run(t *testing.T, pg *rig.Postgres, dsn string, cfg sqlcollapse.Config, marks map[string]string) (http.Handler, map[string]usage, usage) {
+func run(t *testing.T, pg *rig.Postgres, dsn string, cfg sqlcollapse.Config, mark string) (http.Handler, map[string]usage, usage) {
 	cfg.Pool.MaxOpen, cfg.ReadOnlyFuncs = 8, []string{"tenant"}
 	db, connector := rig.Open(t, "pgx", dsn, cfg)
-	page, s := debugpage.Handler(connector), &service{db, marks}
+	page, s := debugpage.Handler(connector), &service{db, mark}
 	pg.Exec("UPDATE issues SET version = 0 WHERE version > 0; SELECT pg_stat_statements_reset()")
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -95,17 +94,18 @@ func run(t *testing.T, pg *rig.Postgres, dsn string, cfg sqlcollapse.Config, mar
 	return page, each, total
 }
 
+// The reads get an age of a minute. What a shorter one saves would go by how fast the machine is in each of the two runs.
 // For figures from a busy machine:
 //
 //	go test ./integration/observe -v -run Predicts -requests 10000 -spinners 4
-func TestPagePredictsWhatItsMarksSave(t *testing.T) {
+func TestPagePredictsWhatAnAgeSaves(t *testing.T) {
 	server := testserver.OwnPostgres(t)
 	pg := rig.At(t, server.DSN, schema, tenantFunc, "ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements")
 	server.Stop()
 	server.Start()
 	pg.Exec("CREATE EXTENSION pg_stat_statements")
 
-	page, before, total := run(t, pg, server.DSN, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, nil)
+	page, before, total := run(t, pg, server.DSN, sqlcollapse.Config{Mode: sqlcollapse.ModeObserve}, "")
 	var r report
 	for try := 0; !r.ServerTimes && try < 60; try++ { // on a busy machine the page may give up waiting for the database
 		time.Sleep(time.Duration(min(try, 1)) * time.Second)
@@ -114,30 +114,29 @@ func TestPagePredictsWhatItsMarksSave(t *testing.T) {
 	if *saveTo != "" {
 		rig.Must(t, os.WriteFile(*saveTo, get(page, "/"), 0o644))
 	}
-	marks := map[string]string{}
-	for _, s := range r.Statements {
-		marks[s.Name] = s.Mark
-	}
-	_, after, left := run(t, pg, server.DSN, sqlcollapse.Config{ShareInTx: true}, marks)
+	_, after, left := run(t, pg, server.DSN, sqlcollapse.Config{ShareInTx: true}, "/* sqlcollapse max-age=1m */")
 
+	var predicted int64
 	for _, s := range r.Statements {
+		predicted += s.Repeats[3].Calls
 		was := before[s.Name]
-		t.Logf("%-11s %6d calls, %6d predicted, %6d saved; %6v on the page, %6v on the server; %s", s.Name, was.calls,
-			s.CouldSaveCalls, was.calls-after[s.Name].calls, s.Time.Round(time.Millisecond), was.time.Round(time.Millisecond), s.Mark)
+		t.Logf("%-11s %6d calls, %6d predicted, %6d saved; %6v on the page, %6v on the server", s.Name, was.calls,
+			s.Repeats[3].Calls, was.calls-after[s.Name].calls, s.Time.Round(time.Millisecond), was.time.Round(time.Millisecond))
 		if s.Rough || (s.Time-was.time).Abs() > was.time/100 {
 			t.Errorf("the page does not have the server's time for %s", s.Name)
 		}
 	}
 	saved := total.calls - left.calls
-	t.Logf("of %d reads, %d predicted and %d saved", total.calls, r.Total.CouldSaveCalls, saved)
-	t.Logf("of %v, %v predicted; of the server's %v, %v saved; callers waited %v",
-		r.Total.Time, r.Total.CouldSave, total.time, total.time-left.time, r.Total.Waited)
+	t.Logf("of %d reads, %d predicted and %d saved", total.calls, predicted, saved)
 
 	if r.Total.Reads != total.calls {
 		t.Errorf("the page has %d reads, and the server %d", r.Total.Reads, total.calls)
 	}
-	if math.Abs(float64(r.Total.CouldSaveCalls-saved)) > float64(saved)/4 || saved < total.calls/3 {
-		t.Errorf("of %d reads, the page predicted %d and the marks saved %d", total.calls, r.Total.CouldSaveCalls, saved)
+	if math.Abs(float64(predicted-saved)) > float64(saved)/10 || saved < total.calls/3 {
+		t.Errorf("of %d reads, the page predicted %d and the age saved %d", total.calls, predicted, saved)
+	}
+	if offered := r.Total.CouldSaveCalls; offered > predicted || 4*offered < 3*predicted {
+		t.Errorf("a minute saves %d reads, and the page's own marks %d", predicted, offered)
 	}
 	if len(r.Obstacles) != 1 || !strings.HasSuffix(r.Obstacles[0], "% of reads are in transactions: set ShareInTx.") {
 		t.Errorf("the obstacles are %q", r.Obstacles)

@@ -45,8 +45,8 @@ var statements = map[string]string{
 
 // A service is a small issue tracker with many tenants.
 type service struct {
-	db    *sql.DB
-	marks map[string]string // by name
+	db   *sql.DB
+	mark string // for each read
 }
 
 // A request is made of random numbers, so that the same ones can be served twice.
@@ -69,7 +69,7 @@ type querier interface {
 
 func (s *service) serve(ctx context.Context, r request) (err error) {
 	read := func(on querier, name string, args ...any) (firstColumn []any) {
-		query := "-- name: " + name + " :many\n" + s.marks[name] + " " + statements[name]
+		query := "-- name: " + name + " :many\n" + s.mark + " " + statements[name]
 		firstColumn, readErr := column(ctx, on, query, args...)
 		err = errors.Join(err, readErr)
 		return firstColumn
