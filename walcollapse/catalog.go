@@ -43,9 +43,14 @@ const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_st
 		pg_stat_get_tuples_deleted('pg_policy'::regclass),
 		pg_stat_get_tuples_deleted('pg_inherits'::regclass)]`
 
+// publicationState has the partitioned tables of the published schemas too. When one is moved there, a server that is
+// already streaming does not notice that its partitions are now published.
 const publicationState = `(SELECT concat_ws(',', xmin,
 		(SELECT ` + versions + ` FROM pg_publication_rel WHERE prpubid = p.oid),
-		(SELECT ` + versions + ` FROM pg_publication_namespace WHERE pnpubid = p.oid))
+		(SELECT ` + versions + ` FROM pg_publication_namespace WHERE pnpubid = p.oid),
+		(SELECT ` + versions + ` FROM pg_class WHERE oid = ANY (ARRAY(SELECT partrelid FROM pg_partitioned_table
+				WHERE EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid)))
+			AND relnamespace = ANY (ARRAY(SELECT pnnspid FROM pg_publication_namespace WHERE pnpubid = p.oid))))
 	FROM pg_publication p WHERE pubname = $1)`
 
 // isNotAsInstalled passes over the rows that initdb's first transaction wrote, which is nearly all built-in functions. It

@@ -134,6 +134,23 @@ func TestPublishingATableWaitsForItsOpenWrites(t *testing.T) {
 	}})
 }
 
+func TestPartitionsAreStreamedOnceTheirParentIsInAPublishedSchema(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testserver.LogicalPostgres(t), quick, `
+		CREATE SCHEMA draft; CREATE TABLE draft.t (n int) PARTITION BY LIST (n); CREATE TABLE draft.part PARTITION OF draft.t DEFAULT;
+		CREATE PUBLICATION sqlcollapse FOR TABLES IN SCHEMA public`).ready()
+	r.run("INSERT INTO draft.t VALUES (0)") // The server now remembers that it need not send the partition's changes.
+	r.changes()
+	p := r.checkedPeriod()
+	r.run("ALTER TABLE draft.t SET SCHEMA public")
+	r.checkedPeriod()
+	r.ready().changes()
+	r.wantRow("INSERT INTO t VALUES (1)", "", "1")
+	if r.now().period == p {
+		t.Error("the Period went on")
+	}
+}
+
 func TestWatchedObjectsAreBounded(t *testing.T) {
 	t.Parallel()
 	r := following(t, "CREATE TABLE t ()")

@@ -93,7 +93,7 @@ SELECT json_build_object(
 		) FROM attribute WHERE attrelid = c.oid ORDER BY attnum))
 	FROM locked c, LATERAL (
 		WITH RECURSIVE up(id) AS (
-			SELECT c.oid UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = id)) FROM up)
+			SELECT c.oid UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = id AND NOT inhdetachpending)) FROM up)
 		SELECT array_agg(id) AS family,
 			CASE WHEN relispartition THEN array_agg(id) ELSE ARRAY[c.oid] END AS publishers,
 			(SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_catalog.pg_index

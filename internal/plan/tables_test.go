@@ -68,6 +68,22 @@ func TestPublications(t *testing.T) {
 	}
 }
 
+func TestAPartitionThatIsBeingDetachedIsNoLongerPublished(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `
+		CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY LIST (id);
+		CREATE TABLE part PARTITION OF parts FOR VALUES IN (1);
+		CREATE PUBLICATION sqlcollapse FOR TABLE parts`)
+	r.setup = ""
+	connect(t, r.dsn).exec(t, "BEGIN; SELECT FROM parts") // The second step of the detaching waits for this.
+	if _, err := connect(t, r.dsn+"&lock_timeout=10").Exec("ALTER TABLE parts DETACH PARTITION part CONCURRENTLY"); err == nil {
+		t.Fatal("the partition was detached at once")
+	}
+	if p := r.explain(t, "SELECT * FROM part"); !strings.Contains(p.NotCached, "lacks part") {
+		t.Errorf("got %+v", p)
+	}
+}
+
 func TestIdentityAdvice(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `
