@@ -20,7 +20,8 @@ const firstUserOID = "16384"
 // for the publication's list.
 //
 // A row that is added and removed between two checks leaves no trace in a sum, and roles have no xmin that we may read.
-// The server's statistics count those changes, though up to some seconds late.
+// The server's statistics count those changes, though up to some seconds late. Those of tables and types are of no use,
+// since every temporary table moves them.
 const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_standby_names'), ` + publicationState + `,
 	ARRAY[
 		(SELECT sum(hashtextextended(concat_ws(',', oid, rolname, rolsuper, rolinherit, rolbypassrls), 0)) FROM pg_roles),
@@ -36,10 +37,16 @@ const commonQuestion = `SELECT /* walcollapse */ current_setting('synchronous_st
 		(SELECT ` + versions + ` FROM pg_enum),
 		(SELECT ` + versions + ` FROM pg_constraint WHERE conrelid = 0),
 		(SELECT ` + versions + ` FROM pg_ts_dict),
+		(SELECT ` + versions + ` FROM pg_ts_config WHERE oid >= ` + firstUserOID + `),
 		(SELECT ` + versions + ` FROM pg_ts_config_map),
 		extract(epoch FROM pg_conf_load_time()),
 		pg_stat_get_tuples_updated('pg_authid'::regclass),
 		pg_stat_get_tuples_deleted('pg_auth_members'::regclass),
+		pg_stat_get_tuples_deleted('pg_namespace'::regclass),
+		pg_stat_get_tuples_deleted('pg_proc'::regclass),
+		pg_stat_get_tuples_deleted('pg_operator'::regclass),
+		pg_stat_get_tuples_deleted('pg_cast'::regclass),
+		pg_stat_get_tuples_deleted('pg_collation'::regclass),
 		pg_stat_get_tuples_deleted('pg_policy'::regclass),
 		pg_stat_get_tuples_deleted('pg_inherits'::regclass)]`
 
