@@ -277,7 +277,7 @@ func (q *query) read(x *engine.Execution) pipeline.Read {
 		r.Setup = append(r.Setup, pipeline.Statement{SQL: s.SQL, Args: pgxArgs(s.Args)})
 	}
 	if x.Shared {
-		r.Question = engine.ServerQuestion
+		r.Question = engine.TxQuestion
 	}
 	return r
 }

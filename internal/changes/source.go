@@ -45,10 +45,12 @@ type Period struct {
 	MaxLag      time.Duration
 }
 
-// ServerQuestion returns a text that is equal only for two connections to one database on one running server. A standby
-// has its primary's identifier, also once it is promoted, but not its time of start.
-const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', ` +
-	`extract(epoch FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database())`
+// ServerFields are equal only for two connections to one database on one running server. A standby has its primary's
+// identifier, also once it is promoted, but not its time of start.
+const ServerFields = `extract(epoch FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database()`
+
+// ServerQuestion returns ServerFields as one text.
+const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', ` + ServerFields + `)`
 
 // Objects are what a plan rests on, by their OIDs. Roles, functions, types and publications are always watched.
 type Objects struct {

@@ -111,8 +111,5 @@ func (c *call[R]) refuseInTx(why TxCause) bool {
 func OnlyReads(t *sqltext.Text) bool { return onlyReads(t.Judged()) }
 
 func onlyReads(t *sqltext.Text) bool {
-	m := &t.Marker
-	// A comment with nothing but tags is also how a call of a function that writes is tagged, so it promises nothing.
-	onlyTags := len(m.Tags) > 0 && !m.Strict && !m.OwnWrites && !m.Relaxed && max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) < 0
-	return t.Class == sqltext.Read || t.Class == sqltext.Opaque && m.Present && !m.Off && !m.Invalid && !onlyTags
+	return t.Class == sqltext.Read || t.Class == sqltext.Opaque && t.Marker.PromisesOnlyReads()
 }

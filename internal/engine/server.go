@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sqlcollapse/sqlcollapse/internal/changes"
 	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
@@ -20,15 +21,14 @@ import (
 //
 // A transaction that shares nothing is the bare driver's, and asks nothing.
 
-// ServerQuestion returns one text, with the fields of a serverAnswer. The server's time of start tells it from its
-// replicas. A transaction has an id once it has written or locked a row.
-const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', ` +
+// TxQuestion returns one text, with the fields of a serverAnswer. A transaction has an id once it has written or
+// locked a row.
+const TxQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', ` +
 	`pg_catalog.current_setting('transaction_isolation'), pg_catalog.current_setting('default_transaction_isolation'), ` +
-	`pg_catalog.txid_current_if_assigned() IS NOT NULL, pg_catalog.pg_backend_pid(), ` +
-	`extract(epoch FROM pg_catalog.pg_postmaster_start_time()), pg_catalog.current_database())`
+	`pg_catalog.txid_current_if_assigned() IS NOT NULL, pg_catalog.pg_backend_pid(), ` + changes.ServerFields + `)`
 
 // readOnlyQuestion also makes the transaction read-only. Some drivers cannot say that with BEGIN.
-const readOnlyQuestion = ServerQuestion + `, pg_catalog.set_config('transaction_read_only', 'on', true)`
+const readOnlyQuestion = TxQuestion + `, pg_catalog.set_config('transaction_read_only', 'on', true)`
 
 // A serverAnswer is what a server said in one transaction. The zero value stands for none.
 type serverAnswer struct {
@@ -83,7 +83,7 @@ func (s *serverCheck) leaveConn() {
 
 // askServer asks in the transaction, which has begun on a connection.
 func (tx *Tx) askServer(ctx context.Context) error {
-	question := ServerQuestion
+	question := TxQuestion
 	if tx.Detached() {
 		question = readOnlyQuestion
 	}
@@ -173,7 +173,7 @@ func (s *serverCheck) sending() {
 }
 
 // RanApart follows a read that the front end has sent in a read-only transaction of its own, with the setup and
-// [ServerQuestion], and gives the answer to that. After ErrAgain the read's rows must not be used.
+// [TxQuestion], and gives the answer to that. After ErrAgain the read's rows must not be used.
 //
 // process is the id that the transaction's connection was given when it was made, or zero if it has none. A pooler makes
 // that id up, and can give the connection another server for each transaction.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// answerFor is how long an answer to ServerQuestion decides whether transactions are held back.
+	// answerFor is how long an answer to TxQuestion decides whether transactions are held back.
 	answerFor = time.Minute
 
 	// severalFor is how long none is held back after the handle was seen to reach several servers.
@@ -20,7 +20,7 @@ const (
 	maxServerIDs = 16
 )
 
-// servers remembers the answers to ServerQuestion, so that a transaction which could not share is an ordinary one from
+// servers remembers the answers to TxQuestion, so that a transaction which could not share is an ordinary one from
 // its start. They go by session, since a hook may choose the server or the level by the tenant.
 type servers struct {
 	answered atomic.Bool // at least once

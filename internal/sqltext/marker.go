@@ -45,6 +45,17 @@ const (
 
 var noMarker = Marker{MaxAge: notGiven, StaleWhileRevalidate: notGiven, StaleIfError: notGiven}
 
+func (m *Marker) hasDuration() bool {
+	return max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) != notGiven
+}
+
+// PromisesOnlyReads reports whether the comment vouches for the functions that its statement calls. One with nothing but
+// tags does not, since that is also how a call of a function that writes is tagged.
+func (m *Marker) PromisesOnlyReads() bool {
+	onlyTags := len(m.Tags) > 0 && !m.Strict && !m.OwnWrites && !m.Relaxed && !m.hasDuration()
+	return m.Present && !m.Off && !m.Invalid && !onlyTags
+}
+
 // parseMarker returns noMarker if the comment is not one.
 func parseMarker(comment string) Marker {
 	m := noMarker
@@ -66,7 +77,7 @@ func parseMarker(comment string) Marker {
 			m.Fault = faultOf(word, n)
 		}
 	}
-	relaxed := m.Relaxed || max(m.MaxAge, m.StaleWhileRevalidate, m.StaleIfError) != notGiven
+	relaxed := m.Relaxed || m.hasDuration()
 	if m.Strict && relaxed {
 		m.Fault = cmp.Or(m.Fault, "strict does not go with relaxed or a duration")
 	}
