@@ -44,7 +44,7 @@ func (r *report) streamStep() step {
 		Kind:  stepStream,
 		Title: "Leave ModeObserve, so that the change stream caches reads",
 		Notes: []string{"Each read is cached until one of its rows changes, whoever changes it. That takes no marks and no tags."},
-		Caution: "A read with no age or other option sees this instance's writes at once. In a transaction it sees all writes. " +
+		Caution: "A read with no age or other option sees this pool's writes at once. In a transaction it sees all writes. " +
 			"Otherwise a write can take as long as MaxLag to show. That is 1 second unless you set it.",
 		MayBeOld: defaultMaxLag,
 		Manual:   "changes.md",
@@ -77,7 +77,7 @@ func (r *report) sharingStep() step {
 		Kind:  stepMode,
 		Title: "Leave ModeObserve",
 		Notes: []string{"Identical reads then share a query that is already running, and marks take effect."},
-		Caution: "A read with no age or other option sees this instance's writes at once. " +
+		Caution: "A read with no age or other option sees this pool's writes at once. " +
 			"It can miss a write that was made elsewhere while the query ran.",
 		Manual: "adopting.md#2-share",
 	}

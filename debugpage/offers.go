@@ -100,9 +100,9 @@ func (r *report) offerTags(s *statement) (step, bool) {
 		return step{}, false
 	}
 
-	show, unseen := "at once", "another instance, another program"
+	show, unseen := "at once", "another pool or instance, another program"
 	if r.server.hasFleet {
-		show, unseen = "at once on the instance that makes them, and within a second on the others", "another program"
+		show, unseen = "at once on the instance that makes them, and within a second on the others", "a pool or program outside the fleet"
 	}
 	return step{
 		Kind:   stepTags,

@@ -215,7 +215,7 @@ tags: Cache List for 1 second, and let these writes evict it. Saves 97% of all r
 	List: /* sqlcollapse max-age=1s tag=teams tag=users */
 	Add: /* sqlcollapse tag=users */
 	Drop: /* sqlcollapse tag=teams */`)
-		s.wantText(t, "another instance, another program, a trigger, a cascade", "Drop delete from Teams where id=? teams 1 none")
+		s.wantText(t, "another pool or instance, another program, a trigger, a cascade", "Drop delete from Teams where id=? teams 1 none")
 
 		// With more writes than it can list, the page could not offer them all.
 		for i := range maxWrites {
