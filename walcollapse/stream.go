@@ -85,7 +85,7 @@ func New(dsn string, cfg Config) (*Stream, error) {
 	return s, nil
 }
 
-// Ready waits until the stream follows, or until a new attempt to has failed. The error then says what is missing, and has
+// Ready waits until the stream follows, or until its next attempt has failed. The error then says what is missing, and has
 // the SQL that cures it. The Stream keeps trying. A program need not call Ready, since reads go to the database meanwhile.
 //
 // Before it can follow, a stream waits for the server's open transactions that have written. Only ctx limits that wait.
