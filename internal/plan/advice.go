@@ -44,14 +44,17 @@ func (r *relation) mayBeFull(version int) bool {
 	return !r.ColumnList && (version < refusesGenerated || !hasGenerated)
 }
 
+func (r *relation) hasIdentity() bool {
+	return r.Identity == "f" || slices.ContainsFunc(r.Columns, func(c *column) bool { return c.Key })
+}
+
 // hasSafeIdentity reports whether the table's updates work when it is published.
 func (r *relation) hasSafeIdentity(version int) bool {
 	if r.Identity == "f" {
 		return r.mayBeFull(version)
 	}
-	hasKey := slices.ContainsFunc(r.Columns, func(c *column) bool { return c.Key })
 	keyIsGenerated := slices.ContainsFunc(r.Columns, func(c *column) bool { return c.Key && c.Generated })
-	return hasKey && (version < refusesGenerated || !keyIsGenerated)
+	return r.hasIdentity() && (version < refusesGenerated || !keyIsGenerated)
 }
 
 func fullIdentity(r *relation) string {

@@ -55,6 +55,21 @@ var strangePlans = []string{
 	planWithFilter("(u.name = 'open"),
 }
 
+func TestATableWithoutIdentityIsNotCachedWhereMergeCanDeleteFromIt(t *testing.T) {
+	for version, canDelete := range map[int]bool{150013: true, 150015: false, 160010: true, 160011: false, 170006: true, 170007: false, 180000: false} {
+		for identity, isMissing := range map[string]bool{"d": true, "n": true, "f": false} {
+			f := factsWith(`[{"Plan": {` + scanOfUsers + `}}]`)
+			f.Version = version
+			f.Relations[0].Identity = identity
+			f.Relations[0].column("id").Key = false
+			p, err := makePlan(Request{SQL: "SELECT"}, f, nil)
+			if err != nil || (p.NotCached != "") != (canDelete && isMissing) {
+				t.Errorf("version %d, identity %s: got %+v, %v", version, identity, p, err)
+			}
+		}
+	}
+}
+
 func TestAPlanThatIsNotUnderstoodIsNotCached(t *testing.T) {
 	for _, plan := range strangePlans {
 		if p := planOf(t, plan); p.NotCached == "" {

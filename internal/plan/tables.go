@@ -30,7 +30,7 @@ func checkTables(t *tree, f *facts, publicationName string) error {
 		return refuseUnpublished(missing, p, f.Version)
 	}
 	for _, scan := range t.scans {
-		if err := checkPublished(scan.table, p); err != nil {
+		if err := checkPublished(scan.table, p, f.Version); err != nil {
 			return err
 		}
 	}
@@ -58,7 +58,7 @@ func checkStreamable(r *relation) error {
 	return refuse("it reads %s %s, whose changes are not streamed", what, r.Quoted)
 }
 
-func checkPublished(r *relation, p *publication) error {
+func checkPublished(r *relation, p *publication, version int) error {
 	switch {
 	case r.Filtered:
 		return refuse("the publication %s has only some rows or columns of %s", p.Quoted, r.Quoted)
@@ -67,8 +67,17 @@ func checkPublished(r *relation, p *publication) error {
 			why:    fmt.Sprintf("the publication %s does not send the changes of the partition %s under its own name", p.Quoted, r.Quoted),
 			remedy: fmt.Sprintf("ALTER PUBLICATION %s SET (publish_via_partition_root = false);", p.Quoted),
 		}
+	case !r.hasIdentity() && mergeSkipsIdentityCheck(version):
+		return refuse("%s has no primary key or other replica identity, so this version of PostgreSQL would not stream what a MERGE deletes", r.Quoted)
 	}
 	return nil
+}
+
+// mergeSkipsIdentityCheck reports whether MERGE can delete from a published table that has no replica identity. Later
+// versions refuse that, as they do a DELETE.
+func mergeSkipsIdentityCheck(version int) bool {
+	major, minor := version/10000, version%10000
+	return major == 15 && minor < 15 || major == 16 && minor < 11 || major == 17 && minor < 7
 }
 
 // refuseUnpublished gives SQL only if the application's updates go on working after it. Those of a published table fail

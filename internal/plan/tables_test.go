@@ -25,7 +25,7 @@ func TestPublications(t *testing.T) {
 		CREATE TABLE keyless (v int);
 		CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE, v int);
 		CREATE TABLE computed (v int, twice int GENERATED ALWAYS AS (v * 2) STORED);
-		CREATE TABLE heir () INHERITS (keyed);
+		CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (keyed);
 		CREATE TABLE parts (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
 		CREATE SCHEMA other;
 		CREATE TABLE other.part PARTITION OF parts DEFAULT`)

@@ -17,6 +17,7 @@ const valuesSchema = `
 	CREATE TYPE mood AS ENUM ('good', 'not bad');
 	CREATE DOMAIN ref AS bigint;
 	CREATE TABLE kinds (i int, u uuid, b bool, t text, v varchar(20), e mood, d ref);
+	ALTER TABLE kinds REPLICA IDENTITY FULL;
 	INSERT INTO kinds VALUES
 		(7, 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', true, '7', 'it''s', 'good', 7),
 		(0, NULL, false, ' a "b" ', 'NULL', 'not bad', -5),

@@ -119,6 +119,10 @@ BEGIN
 	FOR t IN SELECT oid FROM pg_class WHERE relname LIKE 'by\_%' AND relkind = 'r' LOOP
 		EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', t);
 	END LOOP;
+	-- On older minor versions a table needs a replica identity to be cached.
+	FOR t IN SELECT oid FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND NOT relhasindex LOOP
+		EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', t);
+	END LOOP;
 END $$;
 
 CREATE PUBLICATION sqlcollapse FOR ALL TABLES;
