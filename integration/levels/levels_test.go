@@ -173,6 +173,14 @@ func TestArgumentThatMayBeTheTimeIsNotCached(t *testing.T) {
 	})
 }
 
+func TestSettingThatMayBeTheTimeIsNotCached(t *testing.T) {
+	eachFront(t, func(s *service) {
+		const query = "SELECT current_setting('app.as_of')::timestamptz::text FROM notes WHERE id = 1"
+		s.warm(s.call(sc.Allow(s.Context()), "SET LOCAL app.as_of = '2030-01-01'", query))
+		s.wantNeverCached(s.call(sc.Allow(s.Context()), "SET LOCAL app.as_of = 'now'", query), "time")
+	})
+}
+
 func TestHookThatReadsTheContextEndsCaching(t *testing.T) {
 	t.Parallel()
 	type tenantKey struct{}

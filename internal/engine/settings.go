@@ -78,6 +78,16 @@ func (s *setup) value(name string) (value string, known bool) {
 	return value, known
 }
 
+// namesTheClock reports whether one of the application's settings has a value such as 'today'.
+func (s *setup) namesTheClock() bool {
+	for setting := range s.settings() {
+		if strings.Contains(setting.name, ".") && sqltext.NamesClock(setting.value) {
+			return true
+		}
+	}
+	return false
+}
+
 // hashForPlan hashes what can change the meaning of a statement. A setting with a dot in its name is the application's,
 // and usually the tenant. All tenants share a plan, so only its name counts.
 func (s *setup) hashForPlan(h *maphash.Hash) {
