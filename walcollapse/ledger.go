@@ -31,8 +31,8 @@ type ledger struct {
 	held     []*transaction // which latest does not show
 	heldSize int
 
-	// heldSince is zero unless a commit to a watched table is held. Of those that came after latest was sent it is when
-	// the first did, and if there are none, of those before.
+	// heldSince is when a held commit to a watched table arrived, or zero if there is none. It is set by the first such
+	// commit after each probe. So if it is later than latest.sent, no probe has asked about that commit yet.
 	heldSince time.Time
 
 	// watched has the relations that plans rest on, each with the last transaction that truncated it.

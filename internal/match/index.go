@@ -185,8 +185,8 @@ func (ix *index) noteLocked(u *tableUse, values []changes.Value, now clock.Insta
 	}
 }
 
-// hasNameAfter reports whether results have a name for the values of that many conditions: for all of them, as in a new
-// row, and for those that an old row has.
+// hasNameAfter reports whether results are held under the values of the first so many conditions. Two counts are used:
+// all the conditions, which a new row has values for, and those that an old row has values for.
 func (u *tableUse) hasNameAfter(conditions int) bool {
 	return conditions == len(u.conditions) || conditions == u.inOldRow
 }
