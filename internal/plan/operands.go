@@ -79,6 +79,9 @@ func (r *conditionReader) castOperands(x expr, to class, isArray bool, depth int
 		if o.class() != classText && !o.class().keepsTextAs(to) {
 			return nil
 		}
+		if o.class() == to && !r.columnCasts {
+			return nil // the value may have been through another type, and be on its way back
+		}
 		operands[i].classes = append(o.classes, to)
 	}
 	return operands

@@ -88,9 +88,10 @@ func (ts *texts) mayHideLoss(f *facts) bool {
 // and EXISTS (SELECT x) just like (SELECT x).
 func (ts *texts) mayWrapSubquery() bool { return ts.beforeParens["array"] || ts.beforeParens["exists"] }
 
-// mayUnifyLossily is mayHideLoss for a column that has to take the type of another, in a join by name.
+// mayUnifyLossily is mayHideLoss for a value that has to take the type of another. That happens in a join by name, and in
+// a CASE of which the server has left only one branch.
 func (ts *texts) mayUnifyLossily(f *facts) bool {
-	if !ts.names["natural"] && !ts.names["using"] {
+	if !ts.names["natural"] && !ts.names["using"] && !ts.names["case"] {
 		return false
 	}
 	for _, r := range f.Relations {

@@ -77,6 +77,9 @@ func (o *operand) appendText(dst []string, value argkey.Sent) (_ []string, ok bo
 			return nil, false
 		}
 	}
+	if o.arg > 0 && o.class() == classText && text != value.Text {
+		return nil, false // a driver that writes the argument into the SQL may not send it through the first type
+	}
 	return append(dst, text), true
 }
 

@@ -68,7 +68,7 @@ func TestValuesAreThoseThatTheServerFinds(t *testing.T) {
 		"i IN ($1, 0)":                    {7, nil},
 		"i = $1 OR i = '-08'":             {7},
 		"d = $1":                          {"-05"},
-		"t = $1::int::text":               {"07"},
+		"t = $1::int::text":               {"7", 7},
 		"i::text = $1":                    {"7"},
 		"u = $1":                          {uuid, pgtype.UUID{Bytes: uuid, Valid: true}, strings.ToUpper(printedUUID), "{a0eebc99-9c0b4ef8-bb6d6bb9-bd380a11}"},
 		"u::text = $1":                    {printedUUID},
@@ -101,6 +101,21 @@ func TestValuesAreThoseThatTheServerFinds(t *testing.T) {
 				t.Errorf("%s with %#v: the server never answered", where, arg)
 			}
 		}
+	}
+}
+
+// The plan takes $1 for an integer in both places. The simple protocol puts the text into each.
+func TestAnArgumentThatIsUsedAsTwoTypesHasNoValuesIfRespelt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, valuesSchema+"; INSERT INTO kinds (t) VALUES ('07')")
+	r.setup = ""
+	const query = "SELECT t FROM kinds WHERE $1::int > 0 AND t = $1::text"
+	found, err := connect(t, r.dsn+"&default_query_exec_mode=simple_protocol").texts(query, "07")
+	if err != nil || !slices.Equal(found, []string{"07"}) {
+		t.Fatalf("the server finds %q, %v", found, err)
+	}
+	if got, ok := onlyCondition(t, r.explain(t, query)).Values(callOf("07")); ok {
+		t.Errorf("got %q", got)
 	}
 }
 
