@@ -105,8 +105,7 @@ type refScanner struct {
 func (a *Analyzer) scanRefs(dst []Ref, l lexer, isBody bool) []Ref {
 	s := refScanner{Analyzer: a, reading: reading{lex: l}, isBody: isBody}
 	first := len(dst)
-	for t := s.lex.nextCode(); t.kind != tokEnd; t = s.lex.nextCode() {
-		t = s.refine(t)
+	for t := s.next(); t.kind != tokEnd; t = s.next() {
 		if ref, ok := s.refAt(t); ok {
 			dst = append(dst, ref)
 		}
@@ -144,9 +143,6 @@ func (s *refScanner) refAt(t token) (Ref, bool) {
 	}
 	return Ref{}, false
 }
-
-// bodyKeywords are the words of PL/pgSQL that a parenthesis can follow.
-var bodyKeywords = []string{"assert", "elseif", "elsif", "if", "next", "perform", "query", "return", "reverse", "while"}
 
 // callRef looks at the last token, a name whose opening parenthesis has just been read.
 func (s *refScanner) callRef() (Ref, bool) {
@@ -218,20 +214,12 @@ func (s *refScanner) keywordRef(t token) (Ref, bool) {
 	s.Cause = CauseNone
 	s.keyword(&s.reading, t, false)
 	switch {
-	case s.Cause == CauseNone, s.isBody && s.Word == "INTO":
+	case s.Cause == CauseNone:
 		return Ref{}, false
 	case oneOf(s.Word, sessionNames):
 		return Ref{Kind: RefSession, Name: strings.ToLower(s.Word)}, true
 	}
 	return Ref{Kind: RefKeyword, Name: s.Word}, true
-}
-
-// usesCursor reports whether t starts a statement of PL/pgSQL that leaves or finds a cursor in the connection.
-func usesCursor(l *lexer, t, prev token) bool {
-	if !l.is(t, "open") && !l.is(t, "fetch") && !l.is(t, "move") && !l.is(t, "close") {
-		return false
-	}
-	return prev.kind == tokSemicolon || l.is(prev, "begin") || l.is(prev, "then") || l.is(prev, "else") || l.is(prev, "loop")
 }
 
 // nameOf returns the name that t spells.

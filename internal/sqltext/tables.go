@@ -59,7 +59,12 @@ func (s *refScanner) takeClauseWord(t token) bool {
 	prev := s.trail.back(0)
 	var buf [16]byte
 	switch string(l.short(&buf, t)) {
-	case "select", "values":
+	case "select":
+		f.startQuery()
+	case "values":
+		if l.dialect == Postgres && l.peek().kind != tokOpen {
+			return false // PostgreSQL lets a table or a column have that name
+		}
 		f.startQuery()
 	case "perform":
 		f.selects = true
