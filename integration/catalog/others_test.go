@@ -27,6 +27,7 @@ func TestVerdictsOnMariaDB(t *testing.T) {
 			max(CAST(id AS char(3))) AS c, max(at + INTERVAL 1 DAY < NOW()) AS d, max(JSON_VALUE(j, '$[0]')) AS e, max(id MOD 2) AS f
 			FROM w WHERE NOT EXISTS (SELECT 1 FROM user WHERE id IN (1, 2) AND j REGEXP 'a' AND NOT j LIKE 'b')`,
 		"CREATE VIEW whose AS SELECT CURRENT_USER() AS n", "CREATE VIEW covering AS SELECT n FROM dice",
+		"CREATE VIEW calendar AS SELECT max(a.seq) AS n FROM seq_1_to_7 a, seq_0_to_60_step_15 b",
 	)
 	if n := distinctValues(t, 50, func() (string, error) { return h.query(allowed, "SELECT n FROM numbers") }); n != 50 {
 		t.Errorf("50 first callers got %d numbers", n)
@@ -37,6 +38,7 @@ func TestVerdictsOnMariaDB(t *testing.T) {
 		{"SELECT n FROM calling", "unknown_function mine in view calling"},
 		{"SELECT n FROM vouching", "cached"},
 		{"SELECT n FROM plain", "cached"},
+		{"SELECT n FROM calendar", "cached"},
 		{"/* sqlcollapse global */ SELECT n FROM whose", "cached"},
 	} {
 		h.wantVerdict(c[0], c[1])

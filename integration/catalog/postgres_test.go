@@ -37,6 +37,9 @@ CREATE FUNCTION parsed() RETURNS float8 LANGUAGE sql STABLE RETURN random();
 CREATE FUNCTION by_default(x float8 DEFAULT random()) RETURNS float8 LANGUAGE sql STABLE AS 'SELECT x';
 CREATE FUNCTION twice(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN IF (n > 9) THEN RETURN twice(0); END IF; RETURN 2 * n; END';
 CREATE FUNCTION job_count() RETURNS int LANGUAGE sql STABLE AS 'SELECT twice(count(*)::int) FROM plain';
+CREATE FUNCTION looping() RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN FOR i IN 1..length(''a'') LOOP RETURN i; END LOOP; END';
+CREATE FUNCTION two_targets() RETURNS int LANGUAGE plpgsql STABLE AS 'DECLARE a int; b int; BEGIN SELECT INTO a, b note(), 1; RETURN a; END';
+CREATE FUNCTION concat(text, text, text) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT $1 || $2 || $3'; -- not for the question
 CREATE FUNCTION touched(jobs) RETURNS int LANGUAGE sql AS 'SELECT note()';
 CREATE FUNCTION upper(int) RETURNS int LANGUAGE sql AS 'SELECT note()';
 CREATE FUNCTION id(int) RETURNS int LANGUAGE sql AS 'SELECT 1';
@@ -94,6 +97,8 @@ func TestVerdictsOnPostgres(t *testing.T) {
 			{"SELECT id FROM noting", "unknown_function note in view noting"},
 			{"SELECT id FROM vouching", "cached"},
 			{"SELECT job_count()", "cached"},
+			{"SELECT looping()", "cached"},
+			{"SELECT two_targets()", "unknown_function two_targets"},
 			{"SELECT Sneaky()", "unknown_function Sneaky"},
 			{"SELECT dynamic()", "unknown_function dynamic"},
 			{"/* sqlcollapse */ SELECT dynamic()", "cached"},
@@ -119,6 +124,14 @@ func TestVerdictsOnPostgres(t *testing.T) {
 		bounced := testserver.PgBouncer(t, dsn) + "&default_query_exec_mode=exec"
 		onBothFronts(t, func(t *testing.T, open opener) { verdicts(t, open(t, bounced, cfg)) })
 	})
+}
+
+func TestAnExtensionThatRunsAQueryFromAString(t *testing.T) {
+	p, _ := hiding(t)
+	p.Exec("CREATE EXTENSION tablefunc; CREATE EXTENSION unaccent")
+	h := openSQL(t, "pgx", p.DSN, sc.Config{})
+	h.wantVerdict("SELECT b FROM crosstab('SELECT 1, 1, id FROM dice') AS (a int, b float8)", "unknown_function crosstab")
+	h.wantVerdict("SELECT unaccent('é')", "cached")
 }
 
 func TestTransactionsTakeDifferentJobsThroughAView(t *testing.T) {

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"encoding/hex"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,11 +70,17 @@ func (m mysql) describe(ctx context.Context, ask Ask, keys []key, anySize bool) 
 	return a, nil
 }
 
+// numberTable matches the names of MariaDB's tables of numbers, such as seq_1_to_10. No catalog lists them, so they
+// would be taken for views that the role may not see.
+var numberTable = regexp.MustCompile(`^seq_\d+_to_\d+(_step_\d+)?$`)
+
 func (m mysql) addView(f *facts, schema, name, definition string) {
 	for _, ref := range m.analyzer.AppendRefs(nil, definition) {
 		u := use{Ref: ref, place: "view " + name}
 		switch {
 		case ref.Kind == sqltext.RefBuiltin && !m.analyzer.Unsteady(ref.Name):
+			continue
+		case ref.Kind == sqltext.RefRelation && numberTable.MatchString(ref.Name):
 			continue
 		case ref.Kind == sqltext.RefCall && (ref.Schema == "" || ref.Schema == schema):
 			u.onPath = true

@@ -42,6 +42,8 @@ WITH RECURSIVE asked(class, id) AS (
 		CASE WHEN prosrc = '' THEN to_jsonb(p) ->> 'prosqlbody' END AS tree,
 		lanname IN ('sql', 'plpgsql') AS readable,
 		CASE WHEN provolatile = 'v' OR lanname NOT IN ('sql', 'plpgsql', 'c', 'internal') THEN 'volatile'
+			/* Such a function may get its rows from a query that it is given as a string, as crosstab does. */
+			WHEN provolatile = 's' AND lanname = 'c' AND proretset THEN 'volatile'
 			WHEN provolatile = 'i' AND (lanname IN ('c', 'internal') OR EXISTS (
 				SELECT FROM pg_catalog.pg_depend WHERE classid = p.tableoid AND objid = p.oid AND deptype = 'e' OFFSET 0)) THEN 'pure'
 			ELSE 'stable' END AS nature
@@ -57,7 +59,7 @@ WITH RECURSIVE asked(class, id) AS (
 		SELECT polname, polqual FROM pg_catalog.pg_policy WHERE polrelid = r.oid AND polcmd IN ('r', '*') OFFSET 0) p
 	WHERE relrowsecurity
 	UNION ALL
-	SELECT 'function', proname, '', pronamespace, concat(tree, proargdefaults::text, CASE WHEN prokind = 'a' THEN (
+	SELECT 'function', proname, '', pronamespace, pg_catalog.concat(tree, proargdefaults::text, CASE WHEN prokind = 'a' THEN (
 		SELECT string_agg(' :funcid ' || refobjid, '') FROM pg_catalog.pg_depend
 		WHERE classid = 'pg_catalog.pg_proc'::regclass AND objid = r.oid AND refclassid = classid) END)
 	FROM routine r
