@@ -289,6 +289,24 @@ func TestOwnChangesOfTheSchemaCountAtOnce(t *testing.T) {
 	})
 }
 
+func TestAScratchTableCostsNoQuestion(t *testing.T) {
+	onBothFronts(t, func(t *testing.T, open opener) {
+		h := open(t, testserver.Postgres(t), sc.Config{})
+		h.run("CREATE TABLE t ()")
+		h.wantVerdict("SELECT count(*) FROM t", "cached")
+		asked := h.questions.Load()
+		tx := h.begin()
+		for _, s := range []string{"CREATE TEMP TABLE scratch (n int)", "CREATE INDEX ON scratch (n)", "DROP TABLE scratch"} {
+			rig.Must(t, tx.exec(bg, s))
+		}
+		rig.Must(t, tx.end(true))
+		h.wantVerdict("SELECT count(*) FROM t", "cached")
+		if n := h.questions.Load() - asked; n != 0 {
+			t.Errorf("%d more questions", n)
+		}
+	})
+}
+
 func TestVerdictsApplyWhileObserving(t *testing.T) {
 	_, dsn := hiding(t)
 	onBothFronts(t, func(t *testing.T, open opener) {

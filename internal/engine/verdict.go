@@ -219,21 +219,21 @@ func (c *call[R]) admitAgain(ctx context.Context) (bool, error) {
 // saidGlobal reports whether t's comment has that word, even if it is ignored. Forget goes by what the user wrote.
 func saidGlobal(t *sqltext.Text) bool { return t.Marker.Global || t.Hidden.NotGlobal != "" }
 
-// noteSchemaChange comes before a statement that may change a view, a policy or a function.
+// noteSchemaChange comes before a statement that may change the schema.
 func (e *Engine[R]) noteSchemaChange(t *sqltext.Text, pending *Uncommitted) {
-	pending.changesSchema = true
+	pending.schemaChange = max(pending.schemaChange, t.SchemaChange)
 	if e.catalog != nil {
 		e.catalog.NoteStatement(t)
 	}
 }
 
 // schemaMayHaveChanged follows the end of a write, and again the end of its transaction.
-func (e *Engine[R]) schemaMayHaveChanged(changesSchema bool) {
-	if !changesSchema {
+func (e *Engine[R]) schemaMayHaveChanged(change sqltext.SchemaChange) {
+	if change == sqltext.ChangesNoSchema {
 		return
 	}
 	e.dropPlans()
-	if e.catalog != nil {
+	if e.catalog != nil && change == sqltext.ChangesDefinitions {
 		e.catalog.SchemaChanged()
 	}
 }

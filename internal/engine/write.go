@@ -16,18 +16,18 @@ type Write[R any] struct {
 	tx      *Tx // nil outside a transaction
 	pending *Uncommitted
 
-	own           []cache.Name // the tags of its own statements
-	changesSchema bool
-	endsTx        bool // one of its statements is a COMMIT or a ROLLBACK, or commits as they do
+	own          []cache.Name // the tags of its own statements
+	schemaChange sqltext.SchemaChange
+	endsTx       bool // one of its statements is a COMMIT or a ROLLBACK, or commits as they do
 
 	watched *watchedWrite // nil unless somebody listens to writes
 }
 
 // Uncommitted is what has been written on one connection, and is not known to have been committed or rolled back.
 type Uncommitted struct {
-	tags          cache.Set
-	changesSchema bool
-	checked       check.Pending
+	tags         cache.Set
+	schemaChange sqltext.SchemaChange
+	checked      check.Pending
 }
 
 // A TxStatus is what a front end knows of whether a connection is in a transaction.
@@ -53,8 +53,8 @@ func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 	e.noteWrite(ctx, w.tx, w.pending, t)
 	w.own = append(w.own, tags...)
 	w.watched.add(ctx, w.tx, t)
-	if t.ChangesSchema {
-		w.changesSchema = true
+	if t.SchemaChange != sqltext.ChangesNoSchema {
+		w.schemaChange = max(w.schemaChange, t.SchemaChange)
 		e.noteSchemaChange(t, w.pending)
 	}
 	if t.Has(sqltext.SessionCommit, sqltext.SessionRollback) || e.cfg.Dialect == sqltext.MySQL && t.Has(sqltext.SessionBegin) {
@@ -69,7 +69,7 @@ func (w *Write[R]) RowsOpen() {
 		return
 	}
 	w.engine.Writes.Note()
-	w.engine.schemaMayHaveChanged(w.changesSchema)
+	w.engine.schemaMayHaveChanged(w.schemaChange)
 	if len(w.own) > 0 {
 		w.engine.cache.Forget(w.own...)
 	}
@@ -92,15 +92,15 @@ func (w *Write[R]) End(ctx context.Context, failed bool, lostErr error, status T
 	case status == TxNone || status == TxUnknown && w.tx == nil:
 		e.committed(ctx, w.pending, lostErr)
 	case w.endsTx && failed:
-		e.mayHaveCommitted(ctx, w.pending.tags.Names(), w.pending.changesSchema, lostErr)
+		e.mayHaveCommitted(ctx, w.pending.tags.Names(), w.pending.schemaChange, lostErr)
 	case w.endsTx:
 		e.committed(ctx, w.pending, lostErr)
 		e.addPending(w.pending, w.own)
-		w.pending.changesSchema = w.changesSchema
+		w.pending.schemaChange = w.schemaChange
 	case w.tx == nil || w.tx.endedByStatement:
-		e.mayHaveCommitted(ctx, w.own, w.changesSchema, lostErr)
-	case w.changesSchema && e.cfg.Dialect == sqltext.MySQL: // which commits at DDL
-		e.mayHaveCommitted(ctx, w.pending.tags.Names(), true, lostErr)
+		e.mayHaveCommitted(ctx, w.own, w.schemaChange, lostErr)
+	case w.schemaChange != sqltext.ChangesNoSchema && e.cfg.Dialect == sqltext.MySQL: // which commits at DDL
+		e.mayHaveCommitted(ctx, w.pending.tags.Names(), w.pending.schemaChange, lostErr)
 	}
 }
 
@@ -118,9 +118,9 @@ func (w *Write[R]) EndTx(ctx context.Context, commit bool, err error) {
 
 // committed forgets what is pending, and empties that.
 func (e *Engine[R]) committed(ctx context.Context, pending *Uncommitted, err error) {
-	tags, changesSchema := pending.tags.Take(), pending.changesSchema
-	pending.changesSchema = false
-	e.mayHaveCommitted(ctx, tags, changesSchema, err)
+	tags, schemaChange := pending.tags.Take(), pending.schemaChange
+	pending.schemaChange = sqltext.ChangesNoSchema
+	e.mayHaveCommitted(ctx, tags, schemaChange, err)
 	e.checker.Ended(&pending.checked)
 }
 
@@ -130,8 +130,8 @@ func (e *Engine[R]) addPending(pending *Uncommitted, tags []cache.Name) {
 }
 
 // mayHaveCommitted forgets tags. err is the error of the write or the commit, which may take effect all the same.
-func (e *Engine[R]) mayHaveCommitted(ctx context.Context, tags []cache.Name, changesSchema bool, err error) {
-	e.schemaMayHaveChanged(changesSchema)
+func (e *Engine[R]) mayHaveCommitted(ctx context.Context, tags []cache.Name, schemaChange sqltext.SchemaChange, err error) {
+	e.schemaMayHaveChanged(schemaChange)
 	if len(tags) == 0 {
 		return
 	}

@@ -70,7 +70,7 @@ func (a *Analyzer) read(r *reading) {
 	}
 	if r.Class == Unsafe && !isPlainWrite(&r.lex, first) {
 		r.Session = a.sessionSteps(&r.lex)
-		r.ChangesSchema = changesSchema(&r.lex)
+		r.SchemaChange = schemaChange(&r.lex)
 	}
 }
 

@@ -162,7 +162,7 @@ func (a *Analyzer) addOtherReading(s *Statement, l lexer) {
 	}
 	s.Session = mergeSteps(s.Session, r.Session)
 	s.ReadsTxState = s.ReadsTxState || r.ReadsTxState
-	s.ChangesSchema = s.ChangesSchema || r.ChangesSchema
+	s.SchemaChange = max(s.SchemaChange, r.SchemaChange)
 	s.Setup = nil
 	s.Settings = nil
 }

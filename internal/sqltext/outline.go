@@ -38,7 +38,7 @@ func (a *Analyzer) outline(t *Text) *Outline {
 	f := targetFinder{parser: newParser(t.SQL[:min(len(t.SQL), maxOutlined)], a.dialect), analyzer: a}
 	f.find()
 	o := &Outline{Deletes: f.deletes}
-	o.Writes = len(f.tables) > 0 || f.calls || t.ChangesSchema || t.Class == Opaque
+	o.Writes = len(f.tables) > 0 || f.calls || t.SchemaChange != ChangesNoSchema || t.Class == Opaque
 	tables := f.tables
 	if len(tables) == 0 && t.Cause != CauseNotQuery {
 		for _, ref := range a.AppendRefs(nil, t.SQL) {

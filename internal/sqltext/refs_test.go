@@ -159,19 +159,23 @@ func TestSettingsOfAQuery(t *testing.T) {
 	}
 }
 
-func TestChangesSchema(t *testing.T) {
-	for text, want := range map[string]bool{
-		"/* x */ Create OR REPLACE VIEW v AS SELECT 1": true,
-		"CREATE TEMP VIEW v AS SELECT 1":               true,
-		"INSERT INTO t VALUES (1);; drop view v":       true,
-		"REASSIGN OWNED BY a TO b":                     true,
-		"ALTER TABLE t ENABLE ROW LEVEL SECURITY":      true,
-		"DO $$ BEGIN END $$":                           true,
-		"CREATE TEMP TABLE t (a int) ON COMMIT DROP":   false,
-		"INSERT INTO t VALUES ('; drop view v');":      false,
-		"SELECT 1 FOR UPDATE":                          false,
+func TestSchemaChange(t *testing.T) {
+	for text, want := range map[string]SchemaChange{
+		"/* x */ Create OR REPLACE VIEW v AS SELECT 1": ChangesDefinitions,
+		"CREATE TEMP VIEW v AS SELECT 1":               ChangesDefinitions,
+		"INSERT INTO t VALUES (1);; drop view v":       ChangesDefinitions,
+		"REASSIGN OWNED BY a TO b":                     ChangesDefinitions,
+		"ALTER TABLE t ENABLE ROW LEVEL SECURITY":      ChangesDefinitions,
+		"DO $$ BEGIN END $$":                           ChangesDefinitions,
+		"DROP TABLE a, b cascade":                      ChangesDefinitions,
+		"DROP TABLE t; DROP VIEW v":                    ChangesDefinitions,
+		"drop table if exists t; SELECT cascade":       ChangesStorage,
+		"CREATE UNIQUE INDEX ON t (a)":                 ChangesStorage,
+		"CREATE TEMP TABLE t (a int) ON COMMIT DROP":   ChangesNoSchema,
+		"INSERT INTO t VALUES ('; drop view v');":      ChangesNoSchema,
+		"SELECT 1 FOR UPDATE":                          ChangesNoSchema,
 	} {
-		if got := analyzer(t, Postgres).Analyze(text).ChangesSchema; got != want {
+		if got := analyzer(t, Postgres).Analyze(text).SchemaChange; got != want {
 			t.Errorf("%s: got %v", text, got)
 		}
 	}

@@ -2,15 +2,27 @@ package sqltext
 
 import "strings"
 
-// changesSchema reports whether l's text may define, change or drop a view, a row policy or a function.
-func changesSchema(l *lexer) bool {
+// A SchemaChange says what a text may do to the schema. A greater one includes the lesser.
+type SchemaChange uint8
+
+const (
+	ChangesNoSchema SchemaChange = iota
+
+	// ChangesStorage is to drop a table, or to create or drop an index. Some services do that to a temporary table in
+	// every transaction, and it makes no read less fit for sharing.
+	ChangesStorage
+
+	// ChangesDefinitions is to define, change or drop a view, a row policy or a function.
+	ChangesDefinitions
+)
+
+// schemaChange returns the greatest change that a statement of l's text may make.
+func schemaChange(l *lexer) (change SchemaChange) {
 	p := parserOf(l)
 	for {
-		if p.startsDefinition() {
-			return true
-		}
-		if !strings.Contains(p.text[p.tok.start:], ";") {
-			return false // this spares a bulk INSERT the rest
+		change = max(change, p.schemaChange())
+		if change == ChangesDefinitions || !strings.Contains(p.text[p.tok.start:], ";") {
+			return change // this spares a bulk INSERT the rest
 		}
 		for !p.atEnd() {
 			p.advance()
@@ -19,20 +31,41 @@ func changesSchema(l *lexer) bool {
 	}
 }
 
-// startsDefinition reads the first words of a statement.
-func (p *parser) startsDefinition() bool {
-	if p.take("create") {
-		p.take("global", "local")
-		// Some services make a temporary table in every transaction, and a new one hides nothing.
-		return !p.take("temp", "temporary") || !p.sees("table")
+// schemaChange reads as much of a statement as it needs.
+func (p *parser) schemaChange() SchemaChange {
+	var defines bool
+	switch {
+	case p.take("create"):
+		p.take("global", "local", "unique")
+		if p.sees("index") {
+			return ChangesStorage
+		}
+		defines = !p.take("temp", "temporary") || !p.sees("table") // a new temporary table hides nothing
+	case p.take("drop"):
+		p.take("temporary")
+		if p.sees("table", "index") && !p.findInStatement("cascade") {
+			return ChangesStorage
+		}
+		defines = true
+	case p.take("commit"):
+		defines = p.sees("prepared")
+	case p.take("do"):
+		defines = p.dialect == Postgres
+	default:
+		defines = p.tok.kind == tokExecutable || p.sees("alter", "rename", "grant", "revoke", "reassign", "import", "attach", "detach")
 	}
-	if p.take("commit") {
-		return p.sees("prepared")
+	if defines {
+		return ChangesDefinitions
 	}
-	if p.take("do") {
-		return p.dialect == Postgres
+	return ChangesNoSchema
+}
+
+// findInStatement reads up to a keyword, or else to the end of the statement.
+func (p *parser) findInStatement(keyword string) bool {
+	for !p.atEnd() && !p.sees(keyword) {
+		p.advance()
 	}
-	return p.tok.kind == tokExecutable || p.sees("alter", "drop", "rename", "grant", "revoke", "reassign", "import", "attach", "detach")
+	return !p.atEnd()
 }
 
 // CreatesTemporaryView reports whether t begins with a statement of SQLite's that does.

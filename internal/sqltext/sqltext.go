@@ -73,8 +73,7 @@ type Statement struct {
 	// in lower case.
 	Settings []string
 
-	// ChangesSchema reports that the text may define, change or drop a view, a row policy or a function.
-	ChangesSchema bool
+	SchemaChange SchemaChange
 
 	// Hidden is zero unless a Verdict has made the Statement.
 	Hidden Hidden
