@@ -3,6 +3,7 @@ package catalog_test
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -63,6 +64,8 @@ CREATE TABLE due (at timestamptz); CREATE TABLE expiring (at timestamptz);
 CREATE VIEW due_now AS SELECT at FROM due WHERE at <= now();
 CREATE VIEW due_today AS SELECT at FROM due WHERE at <= current_date;
 CREATE VIEW due_by_text AS SELECT at FROM due WHERE at <= 'now'::text::timestamptz;
+CREATE VIEW due_by_json AS SELECT to_jsonb(due) ->> 'customer' AS unknown, (to_jsonb(due) ->> 'at')::date FROM due;
+CREATE VIEW due_in_range AS SELECT at FROM due WHERE at <@ '(,Tomorrow)'::text::tstzrange;
 CREATE FUNCTION clock() RETURNS timestamptz LANGUAGE plpgsql STABLE AS 'BEGIN RETURN CURRENT_TIMESTAMP; END';
 CREATE POLICY fresh ON expiring USING (at <= clock());
 
@@ -178,7 +181,7 @@ func TestAHiddenClockIsTheTransactions(t *testing.T) {
 	_, dsn := hiding(t)
 	onBothFronts(t, func(t *testing.T, open opener) {
 		h := open(t, dsn, sc.Config{ShareInTx: true})
-		for _, from := range []string{"due_now", "due_today", "due_by_text", "expiring", "clock()"} {
+		for _, from := range []string{"due_now", "due_today", "due_by_text", "due_in_range", "expiring", "clock()"} {
 			tx := h.beginAs("a")
 			if got := h.verdict(tx, "SELECT count(*) FROM "+from); got != "pinned transaction's clock" {
 				t.Errorf("%s: %s", from, got)
@@ -186,6 +189,9 @@ func TestAHiddenClockIsTheTransactions(t *testing.T) {
 			rig.Must(t, tx.end(true))
 		}
 		h.wantLogged("in view due_now", "in function clock")
+		if got := h.verdict(h.beginAs("a"), "SELECT count(*) FROM due_by_json"); got != "cached" {
+			t.Errorf("a cast of a text that names no time: %s", got)
+		}
 
 		h = open(t, dsn, sc.Config{ShareInTx: true})
 		h.run("DELETE FROM due", "INSERT INTO due VALUES (now())")
@@ -377,6 +383,25 @@ func TestGlobalIsIgnoredOverAForeignPartitionAtAnyDepth(t *testing.T) {
 	h := openSQL(t, "pgx", p.DSN, sc.Config{})
 	h.wantVerdict("/* sqlcollapse global */ SELECT count(*) FROM top WHERE n = 2", "cached")
 	h.wantLogged("a foreign server in table top")
+}
+
+func TestGlobalIsIgnoredOverTheInformationSchema(t *testing.T) {
+	p := rig.New(t, "CREATE VIEW tables AS SELECT table_name FROM information_schema.tables")
+	h := openSQL(t, "pgx", p.DSN, sc.Config{})
+	h.wantVerdict("/* sqlcollapse global */ SELECT count(*) FROM tables", "cached")
+	h.wantLogged("the schema information_schema in view tables")
+}
+
+func TestADatabaseWithNoEncodingIsAskedToo(t *testing.T) {
+	p := rig.New(t)
+	u, err := url.Parse(p.DSN)
+	rig.Must(t, err)
+	u.Path += "_ascii"
+	p.Exec("CREATE DATABASE " + u.Path[1:] + " ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+	t.Cleanup(func() { p.Exec("DROP DATABASE " + u.Path[1:] + " WITH (FORCE)") })
+	h := openSQL(t, "pgx", u.String(), sc.Config{})
+	h.run("CREATE FUNCTION f() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1 -- not UTF-8: \xfc'", "CREATE VIEW dice AS SELECT random() + f()")
+	h.wantVerdict("TABLE dice", "unsafe random in view dice")
 }
 
 func TestAFleetKeepsRolesApart(t *testing.T) {

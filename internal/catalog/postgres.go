@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/hex"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/sqltext"
@@ -113,8 +114,23 @@ func (p postgres) addRow(a answer, row []string) error {
 		u.Kind = refKinds[fact]
 		u.Schema = "pg_catalog"
 		f.add(u)
+	case "constant":
+		if sqltext.NamesClock(constantText(value)) {
+			u.Ref = sqltext.Ref{Kind: sqltext.RefClock, Name: "now", Schema: "pg_catalog"}
+			f.add(u)
+		}
 	}
 	return nil
+}
+
+// constantText returns the bytes of a constant, which a stored tree has as decimal numbers.
+func constantText(numbers string) string {
+	var text []byte
+	for number := range strings.FieldsSeq(numbers) {
+		n, _ := strconv.Atoi(number) // the question lets only numbers through
+		text = append(text, byte(n))
+	}
+	return string(text)
 }
 
 // decodeHex checks a row's width, and decodes some of its columns in place.

@@ -80,10 +80,11 @@ WITH RECURSIVE asked(class, id) AS (
 	UNION
 	SELECT 'function', proname, '', 'body', prosrc, '' FROM routine WHERE readable
 	UNION
-	SELECT kind, name, policy, 'relation', relname::text,
-		CASE WHEN relnamespace::regnamespace::text = 'information_schema' THEN 'information_schema' ELSE '' END::name
-	FROM node, LATERAL (SELECT relname, relnamespace FROM pg_catalog.pg_class WHERE oid = number OFFSET 0) c
-	WHERE label = ':relid' AND (relname <> name OR kind = 'function')
+	SELECT kind, name, policy, 'relation', relname::text, CASE WHEN standard THEN 'information_schema' ELSE '' END::name
+	FROM node, LATERAL (
+		SELECT relname, relnamespace = to_regnamespace('information_schema') AS standard
+		FROM pg_catalog.pg_class WHERE oid = number OFFSET 0) c
+	WHERE label = ':relid' AND (relname <> name OR kind = 'function' OR standard)
 	UNION
 	SELECT kind, name, policy, CASE WHEN number < 16384 THEN 'builtin' WHEN near THEN 'call on path' ELSE 'call' END, proname::text,
 		CASE WHEN NOT near THEN (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = pronamespace) END
@@ -96,11 +97,14 @@ WITH RECURSIVE asked(class, id) AS (
 		('keyword', 'FOR UPDATE or FOR SHARE', strpos(tree, ':hasForUpdate true') > 0),
 		('keyword', 'TABLESAMPLE', strpos(tree, '{TABLESAMPLECLAUSE') > 0),
 		('clock', 'current_timestamp', strpos(tree, '{SQLVALUEFUNCTION') > 0 AND tree ~ 'SQLVALUEFUNCTION :op [0-8] '),
-		('session', 'current_user', strpos(tree, '{SQLVALUEFUNCTION') > 0 AND tree ~ 'SQLVALUEFUNCTION :op (9|1[0-9]) '),
-		/* The bytes of now, tod(ay), tom(orrow) or yes(terday), in a text that is cast when the view is read. */
-		('clock', 'now', strpos(tree, '{COERCEVIAIO') > 0 AND tree ~ ':resulttype (1082|1083|1114|1184|1266|3908|3910|3912) '
-			AND tree ~ ' (110 111 119|78 (111 119|79 87)|(116|84) (111|79) (100|68|109|77)|(121|89) (101|69) (115|83)) ')
+		('session', 'current_user', strpos(tree, '{SQLVALUEFUNCTION') > 0 AND tree ~ 'SQLVALUEFUNCTION :op (9|1[0-9]) ')
 	) test(fact, value, holds) WHERE holds
+	UNION
+	/* Where some text is cast to a time when the view is read, a constant may say now or the like. */
+	SELECT kind, name, policy, 'constant', m[1], '' FROM (
+		SELECT * FROM tree
+		WHERE strpos(tree, '{COERCEVIAIO') > 0 AND tree ~ ':resulttype (1082|1083|1114|1184|1266|3908|3910|3912) '
+	) casting, regexp_matches(tree, ':constvalue [0-9]+ [[]([-0-9 ]*)', 'g') m
 	UNION
 	SELECT 'list', proname, '', CASE WHEN pronargs = 0 OR pronargs - pronargdefaults > 1 THEN ''
 		WHEN (SELECT typtype IN ('c', 'd', 'p') FROM pg_catalog.pg_type WHERE oid = proargtypes[0]) THEN 'row' ELSE 'value' END, '', ''
@@ -108,8 +112,11 @@ WITH RECURSIVE asked(class, id) AS (
 		LATERAL (SELECT * FROM pg_catalog.pg_proc WHERE oid = id AND prokind <> 'p' OFFSET 0) p
 ), size(large) AS (
 	SELECT NOT @anySize AND EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE left(nspname, 3) <> 'pg_' OFFSET 1000)
+), encoding(target) AS (
+	/* A database in SQL_ASCII may hold any bytes, and converting them would fail. */
+	SELECT CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name
 )
-SELECT kind, encode(convert_to(name::text, 'UTF8'), 'hex'), encode(convert_to(policy::text, 'UTF8'), 'hex'), fact,
-	encode(convert_to(value, 'UTF8'), 'hex'), encode(convert_to(schema::text, 'UTF8'), 'hex')
-FROM fact WHERE NOT (SELECT large FROM size)
+SELECT kind, encode(convert_to(name::text, target), 'hex'), encode(convert_to(policy::text, target), 'hex'), fact,
+	encode(convert_to(value, target), 'hex'), encode(convert_to(schema::text, target), 'hex')
+FROM fact, encoding WHERE NOT (SELECT large FROM size)
 UNION ALL SELECT 'large', '', '', '', '', '' FROM size WHERE large
