@@ -47,6 +47,7 @@ CREATE FUNCTION id(int) RETURNS int LANGUAGE sql AS 'SELECT 1';
 CREATE FUNCTION step(int, int) RETURNS int LANGUAGE sql AS 'SELECT note()';
 CREATE AGGREGATE noted(int) (sfunc = step, stype = int);
 CREATE FUNCTION other.vouched() RETURNS int LANGUAGE sql AS 'SELECT 1';
+CREATE FUNCTION via_vouched() RETURNS int LANGUAGE sql STABLE AS 'SELECT other.vouched()';
 CREATE VIEW vouching AS SELECT other.vouched() AS id;
 
 CREATE TABLE docs (tenant text, body text); INSERT INTO docs VALUES ('a', 'of a'), ('b', 'of b');
@@ -99,6 +100,7 @@ func TestVerdictsOnPostgres(t *testing.T) {
 			{"SELECT count(*) FROM pg_locks", "unsafe pg_lock_status in view pg_locks"},
 			{"SELECT id FROM noting", "unknown_function note in view noting"},
 			{"SELECT id FROM vouching", "cached"},
+			{"SELECT via_vouched()", "cached"},
 			{"SELECT job_count()", "cached"},
 			{"SELECT looping()", "cached"},
 			{"SELECT two_targets()", "unknown_function two_targets"},

@@ -131,7 +131,6 @@ func (c *Catalog) storeLocked(answer answer, askedAt time.Duration, generation i
 	}
 	changed := false
 	for k, facts := range answer {
-		facts.sort()
 		e := c.entries[k]
 		switch {
 		case e == nil:

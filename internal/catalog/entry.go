@@ -60,6 +60,10 @@ type use struct {
 	onPath bool
 }
 
+// someSchema stands for a schema's name where that decides nothing. The copies of one definition in thousands of schemas
+// then have the same uses, which are kept once.
+const someSchema = "some schema"
+
 // An arity says whether a function can be called as value.name.
 type arity uint8
 
@@ -94,6 +98,7 @@ func (f *facts) add(u use) {
 
 // sort puts the uses in an order that does not depend on the server's, and drops those that repeat.
 func (f *facts) sort() {
+	f.uses = slices.Clone(f.uses) // an entry may have them already, if the answer is a reused one
 	slices.SortStableFunc(f.uses, func(a, b use) int {
 		return cmp.Or(
 			cmp.Compare(a.place, b.place), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name),

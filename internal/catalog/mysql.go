@@ -89,7 +89,7 @@ func (m mysql) addView(f *facts, schema, name, definition string) {
 				u.Schema = schema
 			}
 		case ref.Kind == sqltext.RefRelation && ref.Schema != "" && !m.isSystemSchema(ref.Schema):
-			u.Schema = "some schema" // so that the same view in thousands of schemas is kept once
+			u.Schema = someSchema
 		}
 		f.add(u)
 	}

@@ -93,7 +93,7 @@ func (p postgres) addRow(a answer, row []string) error {
 		f.mayChange = f.mayChange || fact == "volatile"
 		f.onlySchema = schema
 	case "body":
-		f.addRefs(u.place, p.analyzer.AppendBodyRefs(nil, value))
+		p.addBody(f, u.place, value)
 	case "relation":
 		u.Kind = sqltext.RefRelation
 		u.Schema = schema
@@ -121,6 +121,16 @@ func (p postgres) addRow(a answer, row []string) error {
 		}
 	}
 	return nil
+}
+
+func (p postgres) addBody(f *facts, place, body string) {
+	for _, ref := range p.analyzer.AppendBodyRefs(nil, body) {
+		usersSchema := ref.Schema != "" && ref.Schema != "pg_catalog" && !p.isSystemSchema(ref.Schema)
+		if usersSchema && !p.analyzer.Lists(ref.Schema, ref.Name) {
+			ref.Schema = someSchema
+		}
+		f.add(use{Ref: ref, place: place})
+	}
 }
 
 // constantText returns the bytes of a constant, which a stored tree has as decimal numbers.
