@@ -43,6 +43,10 @@ type watcher struct {
 	began   time.Time
 	common  commonState
 	objects map[changes.Object]objectState
+
+	// cached has the relations that cached results may rest on. rewritten has those of the others whose row in pg_class
+	// has been written anew, as by each REFRESH MATERIALIZED VIEW. No relation may be in both.
+	cached, rewritten map[uint32]bool
 }
 
 func newWatcher(n *session) *watcher {
@@ -152,11 +156,15 @@ func (w *watcher) objectsAreSame(ctx context.Context) (bool, error) {
 		if now == before {
 			continue
 		}
-		// A TRUNCATE evicts all that was read from its table, so it does not matter what else the new xmin hides.
-		onlyTruncated := now.definition == before.definition &&
-			w.ledger.catchUp(ctx, read) && now.writer == formatID(w.ledger.truncatedBy(o.Relation))
-		if !onlyTruncated {
+		switch {
+		case now.definition != before.definition:
 			return false, nil
+		case w.ledger.catchUp(ctx, read) && now.writer == formatID(w.ledger.truncatedBy(o.Relation)):
+			// A TRUNCATE evicts all that was read from its table, so it does not matter what else the new xmin hides.
+		case w.cached[o.Relation]:
+			return false, nil
+		default:
+			w.rewritten[o.Relation] = true
 		}
 		w.objects[o] = now
 	}
@@ -167,6 +175,8 @@ func (w *watcher) beginPeriod() {
 	w.period = &changes.Period{Server: w.serverID, Publication: w.source.cfg.Publication, MaxLag: w.source.cfg.MaxLag}
 	w.began = time.Now()
 	w.objects = map[changes.Object]objectState{}
+	w.cached = map[uint32]bool{}
+	w.rewritten = map[uint32]bool{}
 	w.ledger.watchNothing()
 	w.source.listeners.begin(w.period)
 }
@@ -196,5 +206,20 @@ func (w *watcher) watch(ctx context.Context, p *changes.Period, objects changes.
 		w.objects[added[i]] = state
 	}
 	w.ledger.watch(objects.Relations)
+	if objects.Uncached {
+		return nil
+	}
+	return w.noteCached(objects.Relations)
+}
+
+// noteCached ends the Period if the plan may have been made during a change that has since been undone.
+func (w *watcher) noteCached(relations []uint32) error {
+	for _, id := range relations {
+		if w.rewritten[id] {
+			w.beginPeriod()
+			return errPeriodOver
+		}
+		w.cached[id] = true
+	}
 	return nil
 }

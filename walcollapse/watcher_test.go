@@ -17,6 +17,7 @@ const watchedSchema = `
 	CREATE VIEW v AS SELECT id FROM t;
 	CREATE TABLE parted (id int) PARTITION BY LIST (id); CREATE TABLE loose (id int);
 	CREATE TABLE other (id int PRIMARY KEY);
+	CREATE MATERIALIZED VIEW report AS SELECT id FROM t; CREATE UNIQUE INDEX ON report (id); CREATE UNLOGGED TABLE staging ();
 	CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN 1;
 	CREATE TEXT SEARCH CONFIGURATION words (COPY = english);
 	CREATE PUBLICATION sqlcollapse FOR TABLE t`
@@ -45,6 +46,11 @@ func TestCatalog(t *testing.T) {
 		if err := r.source.Watch(t.Context(), p, r.objects("public.t", "public.v", "parted")); err != nil {
 			t.Fatal(err)
 		}
+		uncached := r.objects("public.t", "report", "staging")
+		uncached.Uncached = true
+		if err := r.source.Watch(t.Context(), p, uncached); err != nil {
+			t.Fatal(err)
+		}
 		r.run(sql)
 		return check() != p
 	}
@@ -52,6 +58,9 @@ func TestCatalog(t *testing.T) {
 		"INSERT INTO t VALUES (1)",
 		"VACUUM ANALYZE t",
 		"TRUNCATE t",
+		"TRUNCATE staging",
+		"REFRESH MATERIALIZED VIEW report",
+		"REFRESH MATERIALIZED VIEW CONCURRENTLY report",
 		"CREATE TEMP TABLE t (id serial PRIMARY KEY, s text)",
 		"DISCARD TEMP",
 		"CREATE FUNCTION pg_temp.g() RETURNS int RETURN 1",
@@ -62,7 +71,12 @@ func TestCatalog(t *testing.T) {
 			t.Errorf("the Period ended at: %s", sql)
 		}
 	}
+	before := check()
+	if err := r.source.Watch(t.Context(), before, r.objects("staging")); err == nil || r.now().period == before {
+		t.Error("results may be cached from a table that has changed unseen since it was first watched")
+	}
 	for _, sql := range []string{
+		"ALTER TABLE staging SET LOGGED",
 		"ALTER TABLE t RENAME n TO k",
 		"ALTER TABLE t ALTER k SET NOT NULL",
 		"ALTER TABLE t ALTER k TYPE int USING k + 1",

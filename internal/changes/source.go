@@ -56,6 +56,10 @@ const ServerQuestion = `SELECT /* sqlcollapse asks */ pg_catalog.concat_ws(',', 
 type Objects struct {
 	Relations []uint32 // tables, partitions, their parents, and views
 	Schemas   []uint32 // of the search path, where a new relation could take the place of one with the same name
+
+	// Uncached says that no result is cached by the plan, so only a lasting change of definition matters. Before one is
+	// cached, Watch must be called again without it. That ends the Period if there has been any other change meanwhile.
+	Uncached bool
 }
 
 // An Object is the definition of a relation. With a schema, it is whatever has that relation's name in the schema.

@@ -150,15 +150,26 @@ func (m *Matcher) watchedPlan(job explainJob) (*plan.Plan, error) {
 			used = objects
 			return len(changes.NotIn(period.watched, objects)) == 0
 		})
+		if err == nil && p.NotCached == "" {
+			return p, m.watch(ctx, period, used)
+		}
 		if !errors.Is(err, plan.ErrNotWatched) {
 			return p, err
 		}
-		if err := m.source.Watch(ctx, period.Period, used); err != nil {
-			return nil, fmt.Errorf("%w: %w", plan.ErrNotWatched, err)
+		used.Uncached = true
+		if err := m.watch(ctx, period, used); err != nil {
+			return nil, err
 		}
-		period.watched.add(changes.NotIn(period.watched, used))
 	}
 	return nil, fmt.Errorf("%w: they keep changing", plan.ErrNotWatched)
+}
+
+func (m *Matcher) watch(ctx context.Context, p *period, objects changes.Objects) error {
+	if err := m.source.Watch(ctx, p.Period, objects); err != nil {
+		return fmt.Errorf("%w: %w", plan.ErrNotWatched, err)
+	}
+	p.watched.add(changes.NotIn(p.watched, objects))
+	return nil
 }
 
 // watched is the objects that the stream has been asked to watch. Only the goroutine that explains uses it.

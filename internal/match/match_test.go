@@ -28,6 +28,7 @@ type rig struct {
 
 	explained, waits int
 	explainErr       error
+	rewritten        bool // the table has changed since it was first watched
 }
 
 func (r *rig) Listen(l changes.Listener) func() {
@@ -40,7 +41,12 @@ func (r *rig) CatchUp(context.Context, time.Time) bool {
 	return false
 }
 
-func (*rig) Watch(context.Context, *changes.Period, changes.Objects) error { return nil }
+func (r *rig) Watch(_ context.Context, _ *changes.Period, objects changes.Objects) error {
+	if r.rewritten && !objects.Uncached {
+		return errors.New("the period is over")
+	}
+	return nil
+}
 
 func (*rig) Status() changes.Status { return changes.Status{Following: true} }
 
@@ -112,6 +118,20 @@ func (r *rig) want(res result, moment clock.Instant, want Standing) {
 	if got := r.Judge(res.Dependencies, res.sentAt, moment, r.clock.Now()); got != want {
 		r.Errorf("the standing is %d, want %d", got, want)
 	}
+}
+
+func TestPlanIsNotUsedIfItsTableChangedWhileItWasMade(t *testing.T) {
+	run(t, func(r *rig) {
+		r.rewritten = true
+		r.execute(key)
+		r.execute(key)
+		if r.execute(key).Dependencies != nil {
+			r.Error("the result is cached")
+		}
+		if r.explained != 2 {
+			r.Errorf("explained %d times, want once before the table was watched and once after", r.explained)
+		}
+	})
 }
 
 func TestResultIsRefusedAfter(t *testing.T) {
