@@ -133,3 +133,41 @@ func TestANewReadAfterDeallocateAllTakesOneRoundTrip(t *testing.T) {
 	c.sql = "/* sqlcollapse */ SELECT tenant() || $1::int"
 	want(t, "round trips", c.fewestRoundTrips(func() { want(t, "answer", c.read(t.Context(), 1), "t1:1") }), 1)
 }
+
+// pgx keeps a statement's description on each connection, and drops it at the first error.
+func TestOldDescriptionFailsOneCallerOnEachConnection(t *testing.T) {
+	for name, migrate := range map[string]string{
+		"a column's type":    "ALTER TABLE users ALTER name TYPE varchar(9)",
+		"a parameter's type": "ALTER TABLE users ALTER id TYPE text",
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothFronts(t, func(t *testing.T, open func(string, beforeConnect) front) {
+				const read = "/* sqlcollapse relaxed */ SELECT name FROM users WHERE id = $1"
+				d, ctx := newDatabase(t), t.Context()
+				f := open(d.dsn, noHook)
+				want(t, "before", f.read(ctx, read, "1"), "ann")
+				conns := f.Stats().Pool.OpenConnections
+
+				migration, err := d.admin.Begin(ctx)
+				check(t, err)
+				_, err = migration.Exec(ctx, migrate)
+				check(t, err)
+				var answers []func() string
+				for range 20 {
+					answers = append(answers, start(func() string { return f.read(ctx, read, "1") }))
+				}
+				await(t, "callers", 20, func() int { return f.Stats().Waiters })
+				check(t, migration.Commit(ctx))
+				failed := 0
+				for _, answer := range answers {
+					if answer() != "ann" {
+						failed++
+					}
+				}
+				if failed > conns {
+					t.Errorf("%d callers failed, on %d connections", failed, conns)
+				}
+			})
+		})
+	}
+}

@@ -53,6 +53,8 @@ func (c *call[R]) ownsError() bool {
 		return true
 	case c.Tx == nil && refusedAsWrite(a.Outcome.Err):
 		return false // the flight may have run in a read-only transaction
+	case outage.MayBeOldStatement(a.Outcome.Err):
+		return false // on the bare driver that fails one call on each connection
 	case c.Text.Marker.Global && (p.starter == identity{} || p.starter != c.identity(&w.Values)):
 		return false // the rows are the same for everyone, but a hook's refusal or a timeout is not
 	}

@@ -25,3 +25,15 @@ func LostConn(err error) bool {
 	var network net.Error
 	return !errors.As(err, &network) || !network.Timeout()
 }
+
+// MayBeOldStatement reports whether PostgreSQL's error may come from how one connection had prepared the statement
+// before a migration. The same statement may then work on another connection, or at the next try.
+func MayBeOldStatement(err error) bool {
+	return slices.Contains(oldStatementStates, SQLState(err)) && routine(err) != ""
+}
+
+var oldStatementStates = []string{
+	"0A000", "08P01", // its columns have changed
+	"42883", "42804", // its parameters have the wrong types now
+	"26000", "42P05", // the driver and the server disagree on whether it exists
+}
