@@ -3,11 +3,13 @@ package sqlcollapse
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
+	"github.com/sqlcollapse/sqlcollapse/internal/outage"
 )
 
 // A txConn is the driver's side of a transaction, which is the application's or a flight's detached one. It uses the
@@ -90,7 +92,11 @@ func (t *txConn) beginOnNewLease(life context.Context, x engine.Execution, req l
 	_, err = t.lease.open(life, x, req, func(*lease) error {
 		start := time.Now()
 		defer func() { took = time.Since(start) }()
-		return t.beginOnLease(&ctxvalues.Mixed{Context: life, Values: x.Begin})
+		err := t.beginOnLease(&ctxvalues.Mixed{Context: life, Values: x.Begin})
+		if outage.LostConn(err) && !badConn(err) {
+			return fmt.Errorf("%w: %w", driver.ErrBadConn, err) // drivers do not know that BEGIN is safe to send again
+		}
+		return err
 	})
 	return took, err
 }

@@ -289,3 +289,24 @@ func TestTransactionWithNoSetupStaysOnOneServer(t *testing.T) {
 		check(t, end(true))
 	})
 }
+
+// The server's idle_session_timeout does this, and spares the bare driver's connection because that is in a transaction.
+func TestTransactionOutlivesAConnectionOnWhichItHasNotBegun(t *testing.T) {
+	const terminateIdle = terminateOthers + " AND state = 'idle' AND application_name = 'front'"
+	inBothFronts(t, func(t *testing.T, open func(string, beforeConnect) front) {
+		d, ctx := newDatabase(t), t.Context()
+		f := open(d.dsn, func(_ context.Context, c *pgx.ConnConfig) error {
+			c.RuntimeParams["application_name"] = "front"
+			return nil
+		})
+		for range 2 {
+			want(t, "before", f.readAs(t, "a", sharedName, 1), "aann")
+		}
+		tx, end := f.beginAs(t, "a")
+		d.exec(t, terminateIdle)
+		want(t, "the read", tx.read(ctx, sharedName, 1), "aann")
+		d.exec(t, terminateIdle)
+		want(t, "the write", tx.exec(ctx, rename, 1, "amy"), nil)
+		want(t, "the commit", end(true), nil)
+	})
+}

@@ -35,17 +35,9 @@ func (t *txConn) Connected() bool { return t.conn.Conn != nil }
 
 // Begin implements [engine.TxConn].
 func (t *txConn) Begin(ctx context.Context, x engine.Execution) (took time.Duration, err error) {
-	if t.Connected() {
-		if x.Progress != nil {
-			x.Progress.Connecting(false)
-		}
-		took, _, err = t.sendBegin(x.Begin)
-		return took, err
-	}
-	x.Session = t.sessionContext(ctx, x.Session)
-	// A held-back transaction's caller has been told that it has begun, so idle connections that are dead are skipped.
+	// A held-back transaction's caller has been told that it has begun, so connections that died while idle are skipped.
 	for try := int32(0); ; try++ {
-		if t.conn, err = t.pool.connect(ctx, &x, t.Began()); err != nil {
+		if err := t.connect(ctx, x); err != nil {
 			return 0, err
 		}
 		took, lost, err := t.sendBegin(x.Begin)
@@ -53,6 +45,17 @@ func (t *txConn) Begin(ctx context.Context, x engine.Execution) (took time.Durat
 			return took, err
 		}
 	}
+}
+
+// connect gets a connection, unless the transaction has one.
+func (t *txConn) connect(ctx context.Context, x engine.Execution) (err error) {
+	if !t.Connected() {
+		x.Session = t.sessionContext(ctx, x.Session)
+		t.conn, err = t.pool.connect(ctx, &x, t.Began())
+	} else if x.Progress != nil {
+		x.Progress.Connecting(false)
+	}
+	return err
 }
 
 // sendBegin gives the connection up if BEGIN fails. lost says that it was dead.

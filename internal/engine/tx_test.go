@@ -199,7 +199,7 @@ func TestKeptResultsOutlastTheAnswerOnIsolation(t *testing.T) {
 		ctx := allow(sc.MaxAge(time.Hour))
 		r.readOnce(ctx, "1", query).gets(1)
 		pass(2 * time.Minute)
-		r.fake.OnBegin = func(context.Context, *fakedb.Conn, driver.TxOptions) error { return shutdown }
+		r.fake.OnBegin = func(context.Context, *fakedb.Conn, driver.TxOptions) error { return pgError("53200") }
 		begins := r.fake.Counts().Begins
 		for range 3 {
 			r.readOnce(ctx, "1", query).gets(1)
