@@ -340,3 +340,28 @@ func TestNobodyGetsAnothersRowsThroughPgBouncer(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+// Hooks run only for a pipeline's first read. Its timeout or role could fail another tenant's.
+func TestGlobalReadsOfTwoTenantsAreNotPipelinedTogether(t *testing.T) {
+	const read = "/* sqlcollapse global */ SELECT name FROM users WHERE id = $1"
+	d := newDatabase(t)
+	inner := bare(t, d.dsn, 1, beforeAcquire(applyTenant))
+	p := wrap(t, inner, sqlcollapse.Config{})
+	a, b := asTenant(t.Context(), "a"), asTenant(t.Context(), "b")
+	for range 2 { // the first shows which values the hook reads
+		want(t, "before", text(p.QueryRow(a, read, 1)), "ann")
+	}
+
+	held, err := inner.Acquire(t.Context())
+	check(t, err)
+	before := inner.Stat().AcquireCount()
+	p.Assume(read, time.Microsecond, patience)
+	var answers []func() string
+	for id, ctx := range []context.Context{a, b, a} {
+		answers = append(answers, start(func() string { return text(p.QueryRow(ctx, read, id+1)) }))
+		await(t, "waiting reads", id+1, func() int { return p.Waiting(read) })
+	}
+	held.Release()
+	want(t, "the rows", answers[0]()+answers[1]()+answers[2](), "annbob"+pgx.ErrNoRows.Error())
+	want(t, "runs of the hook", inner.Stat().AcquireCount()-before, 2)
+}

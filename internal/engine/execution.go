@@ -96,6 +96,7 @@ func (x *execution[R]) init(c *call[R], values *ctxvalues.Source) {
 	x.depends = c.findDependencies(values.Statement)
 	if c.Text.Marker.Global {
 		x.starter = c.identity(values)
+		x.groupKey = x.starter.caller // another caller's hooks could make it fail
 	}
 	if c.fleet != nil && c.Text.Marker.Global {
 		x.session = globalSession
@@ -195,7 +196,10 @@ func (x *execution[R]) how(ctx context.Context) (context.Context, Execution) {
 
 // GroupKey implements [Group].
 func (x *execution[R]) GroupKey() (string, bool) {
-	return x.groupKey, x.text.Marker.Global || !x.watch.Findings().ChangesKey()
+	if x.text.Marker.Global && (x.starter == identity{} || x.lenders.Load() > 1) {
+		return "", false
+	}
+	return x.groupKey, !x.watch.Findings().ChangesKey()
 }
 
 // Connecting implements [Progress].

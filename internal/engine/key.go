@@ -80,24 +80,23 @@ func (c *call[R]) encodeValues(ctx context.Context, buf *buffer) bool {
 
 var noScope scope
 
-// An identity is a hash of who makes a call: its scope, its setup and the context values that the driver reads. The
-// key of a global statement leaves those out. The zero identity is equal to none.
-type identity [sha256.Size]byte
+// An identity is who makes a call. The key of a global statement leaves that out. The zero identity is equal to none.
+type identity struct {
+	caller string // its scope, and the context values that the driver reads
+	setup  string
+}
 
 func (c *call[R]) identity(values *ctxvalues.Source) identity {
 	buf := buffers.Get().(*buffer)
 	defer buf.release()
 	buf.scope = c.scope.appendTo(buf.scope[:0])
 	buf.b = append(binary.AppendUvarint(buf.b[:0], uint64(len(buf.scope))), buf.scope...)
-	if c.Tx != nil {
-		buf.b = c.Tx.setup.appendTo(buf.b)
-	}
 	var verdict ctxvalues.Verdict
 	buf.b, verdict = c.known.Append(buf.b, values)
 	if verdict.Opaque != "" {
 		return identity{}
 	}
-	return sha256.Sum256(buf.b)
+	return identity{caller: string(buf.b), setup: string(c.ownSetup().key)}
 }
 
 func groupKeyOf(buf *buffer, values []byte) string {
