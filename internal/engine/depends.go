@@ -67,8 +67,8 @@ func (c *call[R]) streamObstacle() match.Description {
 		}
 	case len(c.Args) > 0 && argkey.IsOption(c.Args[0].Value):
 		return match.Description{NotCached: "it has named arguments or another option of pgx", Remedy: "use $1, $2 and so on"}
-	case namesTheClock(c.Args), c.ownSetup().namesTheClock():
-		return match.Description{NotCached: "an argument or setting such as 'today' may stand for the time"}
+	case namesTheClock(c.Args):
+		return match.Description{NotCached: "an argument such as 'today' may stand for the time"}
 	}
 	return match.Description{}
 }

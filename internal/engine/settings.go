@@ -78,10 +78,13 @@ func (s *setup) value(name string) (value string, known bool) {
 	return value, known
 }
 
-// namesTheClock reports whether one of the application's settings has a value such as 'today'.
-func (s *setup) namesTheClock() bool {
-	for setting := range s.settings() {
-		if strings.Contains(setting.name, ".") && sqltext.NamesClock(setting.value) {
+// setsTheClock reports whether a statement gives one of the application's settings a value such as 'now'. A read or a
+// row policy may cast that to a time, which then goes by the start of the transaction.
+func setsTheClock(s *sqltext.Setup, args Args) bool {
+	for i := range s.Assignments {
+		a := &s.Assignments[i]
+		isClock := sqltext.NamesClock(a.Value) || a.ValueArg > 0 && namesTheClock(args[a.ValueArg-1:a.ValueArg])
+		if isClock && strings.Contains(settingOf(a, args).name, ".") {
 			return true
 		}
 	}

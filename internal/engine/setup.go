@@ -55,6 +55,9 @@ func (tx *Tx) AddSetup(ctx context.Context, t *sqltext.Text, args Args) (held bo
 	if marksOf(ctx).bypass {
 		tx.MakeOrdinary(CauseMode)
 	}
+	if setsTheClock(t.Setup, args) {
+		tx.MakeOrdinary(CauseClock)
+	}
 	if tx.why != "" {
 		return false
 	}
