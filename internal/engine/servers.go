@@ -112,6 +112,7 @@ func (tx *Tx) LevelKnown() bool { return !tx.defaultLevel || tx.shared.servers.a
 // fit. It asks them if nobody has lately, which also shows which context values BEGIN reads.
 func (c *call[R]) checkServers(ctx context.Context) error {
 	tx, ss := c.Tx, &c.transactions.servers
+	var patience <-chan time.Time // for all its waits together, since one asker after another may fail
 	waitedTooLong := false
 	for !tx.server.checked && tx.HeldBack() {
 		tx.server.session, _ = c.SessionID(c.values(ctx).Session)
@@ -132,9 +133,12 @@ func (c *call[R]) checkServers(ctx context.Context) error {
 				return err
 			}
 		case awaitAnswer:
+			if patience == nil {
+				patience = time.After(c.cfg.Flights.MaxFlightAge)
+			}
 			select {
 			case <-otherAsker:
-			case <-time.After(c.cfg.Flights.MaxFlightAge):
+			case <-patience:
 				waitedTooLong = true
 			case <-ctx.Done():
 				return ctx.Err()
