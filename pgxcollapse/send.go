@@ -272,6 +272,7 @@ func (q *query) read(x *engine.Execution) pipeline.Read {
 	if q.tx.opts.IsoLevel != "" {
 		r.Begin = "begin isolation level read committed read only"
 	}
+	r.TxBegan = q.tx.Began()
 	r.BeginContext = x.Begin
 	for _, s := range q.tx.Setup() {
 		r.Setup = append(r.Setup, pipeline.Statement{SQL: s.SQL, Args: pgxArgs(s.Args)})

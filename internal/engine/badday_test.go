@@ -1,14 +1,18 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -43,8 +47,9 @@ func (r *rig) transact(ctx context.Context, ids ...int) error {
 // The bare pools commit 52 of these: two connections for two seconds, at 75 ms each.
 func TestTransactionsThatHaveBegunFinishUnderOverload(t *testing.T) {
 	for name, ids := range map[string]func(i int) []int{
-		"no read is shared":         func(i int) []int { return []int{3 * i, 3*i + 1, 3*i + 2} },
-		"the second read is shared": func(i int) []int { return []int{3 * i, -1, 3*i + 2} },
+		"no read is shared":                                     func(i int) []int { return []int{3 * i, 3*i + 1, 3*i + 2} },
+		"the second read is shared":                             func(i int) []int { return []int{3 * i, -1, 3*i + 2} },
+		"a later transaction has asked for the last read first": func(i int) []int { return []int{-1 - i, 3 * i, -100 + i} },
 	} {
 		runCase(t, name, sc.Config{ShareInTx: true, Pool: sc.Pool{MaxOpen: 2}}, func(r *rig) {
 			r.serve(taking(25 * ms))
@@ -65,6 +70,31 @@ func TestTransactionsThatHaveBegunFinishUnderOverload(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The transactions ask in another order than they began in, as they do once a shared read has woken them all.
+func TestTransactionsAreServedInTheOrderInWhichTheyBegan(t *testing.T) {
+	run(t, sc.Config{ShareInTx: true, Pool: sc.Pool{MaxOpen: 1}}, func(r *rig) {
+		r.check(r.transact(allow(), 0))
+		var txs []*transaction
+		for range 100 {
+			txs = append(txs, r.tenantTx(bg, "1"))
+			pass(time.Microsecond)
+		}
+		var wg sync.WaitGroup
+		began := r.now()
+		for i, tx := range slices.Backward(txs) {
+			wg.Go(func() {
+				r.check(tx.QueryRowContext(allow(), byID, i).Scan(new(int64)))
+				r.check(tx.Commit())
+				if turn := int((r.now() - began) / took); i == 0 && turn > 5 {
+					r.Errorf("the oldest transaction had turn %d", turn)
+				}
+			})
+			synctest.Wait()
+		}
+		wg.Wait()
+	})
 }
 
 func TestTransactionCommitsAfterClose(t *testing.T) {
@@ -122,6 +152,49 @@ func TestEveryArgumentThatNamesTheClockMakesTheTransactionOrdinary(t *testing.T)
 			equal(r, fmt.Sprintf("why %#v ran alone", arg), c.event.Detail, "transaction's clock")
 		})
 	}
+}
+
+func TestSettingThatNamesTheClockMakesTheTransactionOrdinary(t *testing.T) {
+	const clock = "transaction's clock"
+	for _, c := range []struct {
+		setup string
+		args  []any
+		want  string
+	}{
+		{"SET LOCAL app.as_of = 'now'", nil, clock},
+		{"SET LOCAL app.as_of TO Today", nil, clock},
+		{"SELECT set_config('app.valid', '[now,)', true)", nil, clock},
+		{"SELECT set_config($1, $2, true)", []any{"app.as_of", "now"}, clock},
+		{"SELECT set_config('app.as_of', $1, true)", []any{pgtype.Text{String: "now", Valid: true}}, clock},
+		{"SELECT set_config($1, $2, true)", []any{"app.now", "2026-01-01"}, ""},
+		{"SET LOCAL application_name = 'today'", nil, ""},
+	} {
+		run(t, sharingInTx, func(r *rig) {
+			tx, err := r.db.Begin()
+			r.check(err)
+			_, err = tx.Exec(c.setup, c.args...)
+			r.check(err)
+			equal(r, "after "+c.setup+", why it ran alone", r.askIn(allow(), tx, query).wait().event.Detail, c.want)
+			r.check(tx.Rollback())
+		})
+	}
+}
+
+// A handle's first transaction asks the server for the others. They must not take turns at that for long.
+func TestFirstTransactionsDoNotFailOneAfterAnother(t *testing.T) {
+	run(t, sc.Config{ShareInTx: true, MaxFlightAge: 5 * sec, Pool: sc.Pool{MaxOpen: 50}}, func(r *rig) {
+		r.fake.OnBegin = func(ctx context.Context, _ *fakedb.Conn, _ driver.TxOptions) error {
+			return cmp.Or(sleep(ctx, 2*sec), error(pgError("53000")))
+		}
+		var wg sync.WaitGroup
+		for range 40 {
+			wg.Go(func() { equal(r, "failed", r.transact(allow(), 1) != nil, true) })
+		}
+		wg.Wait()
+		if r.now() > 10*sec {
+			r.Errorf("the last has failed after %v, and on the bare driver after 2s", r.now())
+		}
+	})
 }
 
 func TestGlobalReadsErrorIsForItsOwnTenant(t *testing.T) {

@@ -137,6 +137,9 @@ func (c *call[R]) joinOrStart(ctx context.Context) (rows R, ownRows bool) {
 func (c *call[R]) readyWaiter(ctx context.Context) {
 	c.answer = flight.Answer[execResult[R]]{End: flight.Again}
 	c.waiter.Need = c.need()
+	if c.Tx != nil {
+		c.waiter.TxBegan = c.Tx.began
+	}
 	if !c.restarted { // an earlier flight may still be reading them
 		c.waiter.Values = c.values(ctx)
 	}

@@ -34,13 +34,20 @@ func (c *call[R]) tryToLead() *flight.Flight[execResult[R]] {
 		if c.restarted && !c.Tx.conn.Connected() {
 			return nil
 		}
-		return c.flights.Lead(&c.key, &c.waiter.Need, 0 < pace.last() && pace.last() < c.Tx.onConn.took)
+		isQuick := 0 < pace.last() && pace.last() < c.Tx.onConn.took
+		return c.flights.Lead(&c.key, &c.waiter, isQuick || c.wouldLosePlace())
 	}
 	// Config.Timeout has to return to a caller whose driver does not, and other processes may want the fleet's lease.
 	if pace.credit() < enoughCredit || c.restarted || c.cfg.Flights.Timeout > 0 || c.fleet != nil && !c.local {
 		return nil
 	}
-	return c.flights.Lead(&c.key, &c.waiter.Need, false)
+	return c.flights.Lead(&c.key, &c.waiter, false)
+}
+
+// wouldLosePlace reports whether waiting for a flight would send a transaction that has read to the back of a full
+// pool's queue. Under overload each would then get half way, and none would commit.
+func (c *call[R]) wouldLosePlace() bool {
+	return c.Tx.server.hasRead() && c.flights.WouldLosePlace(&c.key, &c.waiter) && !c.backend.Spare()
 }
 
 // lead executes f. If nobody has joined and there is nothing to cache, it returns the driver's own rows. Otherwise it

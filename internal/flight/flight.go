@@ -38,6 +38,8 @@ type Flight[T any] struct {
 	ctx   *workContext
 	born  time.Duration
 
+	txBegan time.Time // of its starter
+
 	leader Waiter // stands for the leader among the waiters, if there is one
 
 	// Guarded by the shard's mutex, and read-only once the state is ended.

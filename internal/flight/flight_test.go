@@ -226,9 +226,9 @@ func TestOneWaiterTakesAStream(t *testing.T) {
 
 func TestFollowersOfALeader(t *testing.T) {
 	run(t, Config{}, func(r *rig) {
-		f := r.Lead(&key, new(Need), false)
+		f := r.Lead(&key, new(Waiter), false)
 		sentAt := f.Sending()
-		if r.Lead(&key, new(Need), false) != nil {
+		if r.Lead(&key, new(Waiter), false) != nil {
 			r.Error("a key got two leaders")
 		}
 		follower := r.join(r.Context(), Need{})
@@ -239,7 +239,7 @@ func TestFollowersOfALeader(t *testing.T) {
 		r.want(follower, Complete, 7)
 
 		// A leader that reads the driver's own rows takes nobody with it, and holds nobody up.
-		if f = r.Lead(&key, new(Need), false); !f.CloseIfNoWaiters() {
+		if f = r.Lead(&key, new(Waiter), false); !f.CloseIfNoWaiters() {
 			r.Error("a follower was made up")
 		}
 		late := r.join(r.Context(), Need{})

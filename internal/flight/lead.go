@@ -6,7 +6,7 @@ import "time"
 // next to nothing unless another call joins. It returns nil if the key already has a flight, unless beside is set.
 //
 // The caller must call Finish or FinishAlone, whatever happens.
-func (g *Group[T]) Lead(key *Key, need *Need, beside bool) *Flight[T] {
+func (g *Group[T]) Lead(key *Key, w *Waiter, beside bool) *Flight[T] {
 	s := g.shard(key)
 	now := g.clock.Elapsed()
 	s.mu.Lock()
@@ -25,10 +25,25 @@ func (g *Group[T]) Lead(key *Key, need *Need, beside bool) *Flight[T] {
 	f.init(nil)
 	f.queue = q
 	f.born = now
-	f.leader.Need = *need
+	f.txBegan = w.TxBegan
+	f.leader.Need = w.Need
 	f.addLocked(&f.leader)
 	f.launchLocked()
 	return f
+}
+
+// WouldLosePlace reports whether the flight that w would join has no connection yet, and queues for one behind w's
+// own transaction.
+func (g *Group[T]) WouldLosePlace(key *Key, w *Waiter) bool {
+	s := g.shard(key)
+	now := g.clock.Elapsed()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.queues[*key].joinableLocked(&w.Need, now)
+	if f == nil || f.state != queued && f.state != waiting {
+		return false
+	}
+	return f.txBegan.IsZero() || f.txBegan.After(w.TxBegan)
 }
 
 // CloseIfNoWaiters lets the leader read the driver's rows itself, if no other call waits for the flight or behind it.

@@ -39,19 +39,24 @@ func (g *Group[T]) newQueueLocked(s *shard[T], key *Key) *queue[T] {
 	return q
 }
 
-// joinableLocked returns the earliest running flight that will do for need, or else the queued one, or nil. q may
-// be nil.
+// joinableLocked returns the earliest running flight that will do for need, or else the queued one, or nil. Of those
+// that wait for a connection it takes the latest, which was started because it gets one sooner. q may be nil.
 func (q *queue[T]) joinableLocked(need *Need, now time.Duration) *Flight[T] {
 	if q == nil {
 		return nil
 	}
 	q.ageLocked(now)
+	best := q.next
 	for _, f := range q.running {
-		if f.takesLocked(need) {
+		if !f.takesLocked(need) {
+			continue
+		}
+		if f.state != waiting {
 			return f
 		}
+		best = f
 	}
-	return q.next
+	return best
 }
 
 func (q *queue[T]) waitersLocked() (n int) {

@@ -33,6 +33,7 @@ func (n *Need) add(other *Need) {
 type Waiter struct {
 	Need
 	Values     ctxvalues.Source
+	TxBegan    time.Time // by which a flight that it starts queues for a connection; zero outside a transaction
 	prev, next *Waiter
 	lent       bool
 }
@@ -135,6 +136,7 @@ func (g *Group[T]) addWaiter(ctx context.Context, key *Key, w *Waiter, own *Flig
 	if f == nil {
 		f = own
 		f.born = now
+		f.txBegan = w.TxBegan
 		f.queue = g.queueLocked(s, key)
 		f.queue.next = f
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -58,11 +59,17 @@ func (qs *Queues) enter(ctx context.Context, h *history, r *Read, g group) (*que
 		return q, nil
 	}
 	w := newWaiter(ctx, r)
-	q.waiting = append(q.waiting, w)
+	q.add(w)
 	if q.timer == nil {
 		q.timer = time.AfterFunc(acquirerPatience, q.useFreeConnection)
 	}
 	return q, w
+}
+
+// add keeps the reads in the order in which their transactions began, as the pool does.
+func (q *queue) add(w *waiter) {
+	i := sort.Search(len(q.waiting), func(i int) bool { return q.waiting[i].read.TxBegan.After(w.read.TxBegan) })
+	q.waiting = slices.Insert(q.waiting, i, w)
 }
 
 func (q *queue) useFreeConnection() {

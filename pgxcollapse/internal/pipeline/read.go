@@ -7,6 +7,7 @@ package pipeline
 
 import (
 	"context"
+	"time"
 
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 )
@@ -23,9 +24,12 @@ type Statement struct {
 type Read struct {
 	Statement
 
-	// Begin is the text that begins the read's transaction. If it is empty, so must the next three fields be.
+	// Begin is the text that begins the read's transaction. If it is empty, so must the next four fields be.
 	Begin string
 	Setup []Statement
+
+	// TxBegan decides which of the waiting reads goes first.
+	TxBegan time.Time
 
 	// BeginContext is what the tracer gets for BEGIN and the setup.
 	BeginContext context.Context
