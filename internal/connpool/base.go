@@ -15,6 +15,9 @@ import (
 
 // A policy is what the two kinds of pool do differently: which connections they keep, and for whom.
 type policy interface {
+	// awaitOwnLocked comes before a request takes a place. It may unlock the mutex for a while.
+	awaitOwnLocked(context.Context, Caller)
+
 	// raiseLimitLocked is called when a request finds no place free. It may unlock the mutex for a while.
 	raiseLimitLocked()
 
@@ -98,6 +101,7 @@ func (p *base) Reserve(ctx context.Context, req Request) (Lease, error) {
 	}
 	deadline, _ := ctx.Deadline()
 	p.mu.Lock()
+	p.policy.awaitOwnLocked(ctx, req.Caller)
 	if p.places >= p.limit {
 		p.policy.raiseLimitLocked()
 	}

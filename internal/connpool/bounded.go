@@ -87,9 +87,10 @@ func (*bounded) raiseLimitLocked()                        {}
 func (*bounded) revokeIfHung(context.Context) *revocation { return nil }
 
 // A connection is nobody's in particular. So a request dials only if none is idle, and none has to make room.
-func (*bounded) afterDial(*Conn, Caller)  {}
-func (*bounded) afterUse(*Conn)           {}
-func (*bounded) takeSurplusLocked() *Conn { return nil }
+func (*bounded) awaitOwnLocked(context.Context, Caller) {}
+func (*bounded) afterDial(*Conn, Caller)                {}
+func (*bounded) afterUse(*Conn)                         {}
+func (*bounded) takeSurplusLocked() *Conn               { return nil }
 
 func (p *bounded) takeIdleLocked(Caller) *Conn {
 	if len(p.idle) == 0 {

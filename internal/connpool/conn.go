@@ -34,8 +34,9 @@ type Conn struct {
 	idleSince   time.Time // the end of its last lease
 
 	// Guarded by the pool's mutex.
-	expires time.Time // for the bounded pool
-	closing bool      // it no longer counts as open
+	expires time.Time     // for the bounded pool
+	closing bool          // it no longer counts as open
+	back    chan struct{} // nil unless a request waits for it in particular
 }
 
 // A connState says which of the pool's counts include a connection.
@@ -97,6 +98,25 @@ func (c *Conn) markClosingLocked() {
 	if !c.closing {
 		c.closing = true
 		c.pool.open--
+	}
+	if c.owner != nil && c.owner.own == c {
+		c.owner.own = nil
+	}
+	c.endWaitsLocked()
+}
+
+// whenBackLocked returns a channel that is closed when c becomes idle, or closes.
+func (c *Conn) whenBackLocked() <-chan struct{} {
+	if c.back == nil {
+		c.back = make(chan struct{})
+	}
+	return c.back
+}
+
+func (c *Conn) endWaitsLocked() {
+	if c.back != nil {
+		close(c.back)
+		c.back = nil
 	}
 }
 

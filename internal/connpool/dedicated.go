@@ -98,6 +98,27 @@ func (p *dedicated) Close() error {
 	return cmp.Or(p.destroy(idle...), p.closeStandby())
 }
 
+// awaitOwnLocked waits for the caller's connection if another lease has that, for about as long as a dial would take.
+// Work in the background, such as a refresh, uses a caller's connection after the call has returned. Without the wait,
+// each such use would cost a dial.
+func (p *dedicated) awaitOwnLocked(ctx context.Context, caller Caller) {
+	v := caller.virtual
+	if v == nil || !v.ownIsLeased() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(v.own.dialTook, maxDelay))
+	defer cancel()
+	for v.ownIsLeased() && ctx.Err() == nil {
+		back := v.own.whenBackLocked()
+		p.mu.Unlock()
+		select {
+		case <-back:
+		case <-ctx.Done():
+		}
+		p.mu.Lock()
+	}
+}
+
 // raiseLimitLocked adds a place if the sql.DB has room for another connection.
 func (p *dedicated) raiseLimitLocked() {
 	if p.outerLimit == nil || p.reliesOnOneConnLocked() {
@@ -197,6 +218,8 @@ func (p *dedicated) keep(c *Conn) bool {
 		return false
 	}
 	c.owner.idle = c
+	c.owner.own = c
+	c.endWaitsLocked()
 	p.idle = append(p.idle, c)
 	p.freePlaceLocked()
 	return true

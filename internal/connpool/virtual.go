@@ -9,11 +9,14 @@ type Virtual struct {
 
 	// For the dedicated pool, whose mutex guards them.
 	idle   *Conn // its own real connection, while no lease has that
+	own    *Conn // the last that was idle, wherever it is now
 	closed bool
 
 	// For the bounded pool. It needs no lock, since database/sql makes one call at a time on a connection.
 	returned bool // database/sql has taken it back, and has not reused it yet
 }
+
+func (v *Virtual) ownIsLeased() bool { return v.idle == nil && v.own != nil }
 
 // A Caller says on whose behalf a lease is made. The zero Caller has no virtual connection.
 type Caller struct {

@@ -347,6 +347,26 @@ func TestCheckHits(t *testing.T) {
 	}
 }
 
+// The check takes the connection of the call that had the hit, whose next statement then finds it in use.
+func TestCheckCostsNoDial(t *testing.T) {
+	runSQL(t, "Pool zero", sc.Config{CheckHits: 1}, func(r *rig) {
+		r.fake.OnConnect = func(ctx context.Context, _ *fakedb.Conn) error { return sleep(ctx, 10*ms) }
+		for _, release := range []func(){r.occupy(), r.occupy()} { // or the pool would have no room for a dial
+			release()
+		}
+		r.oneValue()
+		r.ask(bg, readUser, 7).gets(0)
+		dials := r.fake.Counts().Dials
+		for range 5 {
+			r.ask(bg, readUser, 7).gets(0)
+			r.write()
+			r.check(r.WaitForChecks(bg))
+		}
+		equal(r, "reads", len(r.sentAt()), 6)
+		equal(r, "more dials", r.fake.Counts().Dials-dials, 0)
+	})
+}
+
 func TestCheckHitsIsAShare(t *testing.T) {
 	run(t, sc.Config{Pool: sc.Pool{MaxOpen: 2}, CheckHits: 0.25}, func(r *rig) {
 		r.oneValue()
