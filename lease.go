@@ -8,7 +8,6 @@ import (
 
 	"github.com/sqlcollapse/sqlcollapse/internal/argkey"
 	"github.com/sqlcollapse/sqlcollapse/internal/connpool"
-	"github.com/sqlcollapse/sqlcollapse/internal/ctxvalues"
 	"github.com/sqlcollapse/sqlcollapse/internal/driverutil"
 	"github.com/sqlcollapse/sqlcollapse/internal/engine"
 	"github.com/sqlcollapse/sqlcollapse/internal/sqlrows"
@@ -152,9 +151,7 @@ func (l *lease) ready(ctx context.Context, x engine.Execution, prepares bool) er
 	if err != nil || !e.FollowsChanges() || l.conn().Session.InTransaction() {
 		return err
 	}
-	tryAnother, err := e.CheckConn(&l.data().server, func(sql string) (engine.Table, error) {
-		return l.Ask(ctxvalues.WithValuesOf(ctx, context.Background()), sql)
-	})
+	tryAnother, err := e.CheckConn(&l.data().server, func(sql string) (engine.Table, error) { return l.Ask(ctx, sql) })
 	if err == nil {
 		return nil
 	}

@@ -2,6 +2,9 @@ package levels
 
 import (
 	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -9,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
@@ -132,5 +136,62 @@ func TestBehindPgBouncer(t *testing.T) {
 	s.db.SetMaxIdleConns(0)
 	if err := s.exec(edit); err == nil || !strings.Contains(err.Error(), "query_wait_timeout") {
 		t.Errorf("got %v, want the pooler's own error", err)
+	}
+}
+
+type callerKey struct{}
+
+// A picky connector wraps a driver. Like an application's own wrapper, it refuses the queries that it does not like.
+type picky struct {
+	driver.Connector
+	check func(ctx context.Context, query string) error
+}
+
+type pickyConn struct {
+	*stdlib.Conn
+	check func(ctx context.Context, query string) error
+}
+
+func (p picky) Connect(ctx context.Context) (driver.Conn, error) {
+	c, err := p.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pickyConn{c.(*stdlib.Conn), p.check}, nil
+}
+
+func (c pickyConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if err := c.check(ctx, query); err != nil {
+		return nil, err
+	}
+	return c.Conn.QueryContext(ctx, query, args)
+}
+
+func TestWrapperThatDislikesTheQuestionFailsNoCall(t *testing.T) {
+	t.Parallel()
+	for name, check := range map[string]func(context.Context, string) error{
+		"it expects the caller's values": func(ctx context.Context, _ string) error {
+			return ctx.Value(callerKey{}).(func() error)()
+		},
+		"it knows the application's statements": func(_ context.Context, query string) error {
+			if query != byID {
+				return errors.New("unknown statement")
+			}
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newService(t)
+			connConfig, err := pgx.ParseConfig(s.pg.DSN)
+			rig.Must(t, err)
+			c, err := sc.NewConnector(picky{stdlib.GetConnector(*connConfig), check}, sc.Config{Changes: s.stream})
+			rig.Must(t, err)
+			db := sql.OpenDB(c)
+			rig.Adopt(t, db)
+			rig.Await(t, "following", true, func() bool { return c.Stats().Stream.Following })
+			ctx := context.WithValue(t.Context(), callerKey{}, func() error { return nil })
+			_, err = readSQL(ctx, db, "", byID, []any{1})
+			rig.Must(t, err)
+		})
 	}
 }

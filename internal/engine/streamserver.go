@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -73,10 +74,10 @@ func (q *serverQuestion) wait(ctx context.Context) {
 	}
 }
 
-// askWhichServer returns the zero Answer if the server refuses to say.
+// askWhichServer returns the zero Answer if the server refuses to say, or a wrapper of the driver refuses to ask.
 func askWhichServer(ask func(sql string) (Table, error)) (match.Answer, error) {
 	table, err := ask(match.Question)
-	if err != nil && !refusedQuestion(err) {
+	if outage.Is(err) || errors.Is(err, context.Canceled) {
 		return match.Answer{}, err
 	}
 	if len(table) != 1 || len(table[0]) != 2 {
