@@ -17,7 +17,7 @@ type columnUses struct {
 
 var (
 	kindsWithUnprinted = []string{"Limit", "Values Scan", "WindowAgg"}
-	kindsThatPick      = []string{"Aggregate", "Group", "Hash Join", "Merge Join", "Nested Loop"}
+	kindsThatPick      = []string{"Aggregate", "Group", "Hash Join", "Merge Join", "Nested Loop", "ProjectSet"}
 	systemColumns      = []string{"cmax", "cmin", "ctid", "tableoid", "xmax", "xmin"}
 )
 

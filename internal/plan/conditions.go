@@ -14,8 +14,11 @@ type conditionReader struct {
 	settings  []string
 	looseText bool // texts may be compared under a collation that takes different ones for equal
 
-	// These say that the plan's casts of columns, of operands and of subqueries do no more than they show.
-	columnCasts, operandCasts, subqueryCasts bool
+	// These say that the plan's casts of operands and of subqueries do no more than they show.
+	operandCasts, subqueryCasts bool
+
+	// These say that a text, or an integer, may have taken a type that changes it before the cast that the plan shows.
+	unifiedText, unifiedInteger bool
 
 	types []namedClass
 }
@@ -28,7 +31,8 @@ type namedClass struct {
 func newConditionReader(f *facts, t *tree, ts *texts, settings []string) *conditionReader {
 	r := &conditionReader{facts: f, tree: t, settings: settings, looseText: ts.mayCompareLoosely(f, t)}
 	r.operandCasts = !ts.mayHideLoss(f)
-	r.columnCasts = r.operandCasts && !ts.mayUnifyLossily(f)
+	r.unifiedText = ts.mayUnifyLossily(f, lossyForText)
+	r.unifiedInteger = ts.mayUnifyLossily(f, lossyForInteger)
 	r.subqueryCasts = !ts.mayWrapSubquery()
 	for name, class := range f.Types {
 		r.types = append(r.types, namedClass{tokensOf(name), class})
@@ -125,7 +129,7 @@ func (r *conditionReader) column(scan *node, e expr) (_ *column, comparedAs clas
 	x, typeName, isCast := e.cast()
 	if isCast {
 		inner, ok := x.inside("(")
-		if !ok || !r.columnCasts {
+		if !ok {
 			return nil, ""
 		}
 		e = inner
@@ -139,10 +143,18 @@ func (r *conditionReader) column(scan *node, e expr) (_ *column, comparedAs clas
 	if isCast {
 		comparedAs = r.classOf(typeName, false)
 	}
-	if own == "" || !own.keepsTextAs(comparedAs) {
+	if own == "" || !own.keepsTextAs(comparedAs) || isCast && r.mayHideCast(own) {
 		return nil, ""
 	}
 	return c, comparedAs
+}
+
+// mayHideCast reports whether a cast of a value of this class may do more than it shows.
+func (r *conditionReader) mayHideCast(of class) bool {
+	if of == classInteger {
+		return !r.operandCasts || r.unifiedInteger
+	}
+	return !r.operandCasts || r.unifiedText
 }
 
 // classOf returns the class of a type, or of its elements if it must be an array. A length, as in varchar(3), gives none.

@@ -79,8 +79,8 @@ func (r *conditionReader) castOperands(x expr, to class, isArray bool, depth int
 		if o.class() != classText && !o.class().keepsTextAs(to) {
 			return nil
 		}
-		if o.class() == to && !r.columnCasts {
-			return nil // the value may have been through another type, and be on its way back
+		if (o.class() == to || o.class() == classInteger) && r.mayHideCast(o.class()) {
+			return nil // the value may have been through another type on its way
 		}
 		operands[i].classes = append(o.classes, to)
 	}

@@ -72,9 +72,13 @@ func (ts *texts) mayCompareLoosely(f *facts, t *tree) bool {
 	return f.LooseColumn || ts.namesAny(f.LooseNames)
 }
 
-// lossyTypes can take a text or an integer without being told to, and give back another. They are here under each name
+// These types can take a text or an integer without being told to, and give back another. They are here under each name
 // that a statement or the catalog has for them.
-var lossyTypes = []string{"bpchar", "char", "character", "double", "double precision", "float", "float4", "float8", "name", "real"}
+var (
+	lossyForText    = []string{"bpchar", "char", "character", "name"}
+	lossyForInteger = []string{"double", "double precision", "float", "float4", "float8", "real"}
+	lossyTypes      = slices.Concat(lossyForText, lossyForInteger)
+)
 
 // mayHideLoss reports whether a cast in the plan may hide one that changes a value. The server prints (x)::text also
 // where x is first cut to the length of a domain, or made the argument of a function that is then inlined, and
@@ -90,16 +94,16 @@ func (ts *texts) mayWrapSubquery() bool { return ts.beforeParens["array"] || ts.
 
 // mayUnifyLossily is mayHideLoss for a value that has to take the type of another. That happens in a join by name, and in
 // a CASE of which the server has left only one branch.
-func (ts *texts) mayUnifyLossily(f *facts) bool {
+func (ts *texts) mayUnifyLossily(f *facts, lossy []string) bool {
 	if !ts.names["natural"] && !ts.names["using"] && !ts.names["case"] {
 		return false
 	}
 	for _, r := range f.Relations {
-		if slices.ContainsFunc(r.Columns, func(c *column) bool { return slices.Contains(lossyTypes, c.Type) }) {
+		if slices.ContainsFunc(r.Columns, func(c *column) bool { return slices.Contains(lossy, c.Type) }) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(lossyTypes, func(name string) bool { return name != "name" && ts.types[name] })
+	return slices.ContainsFunc(lossy, func(name string) bool { return name != "name" && ts.types[name] })
 }
 
 // addSignature takes in the types of a function that may be inlined.

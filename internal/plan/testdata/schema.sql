@@ -13,6 +13,7 @@ CREATE TABLE kinds (
 	i2 smallint, i4 int, i8 bigint, u uuid, b bool, t text, v varchar(20), e mood, d deep_ref, co code,
 	ci citext, n numeric, ch char(3), ts timestamptz);
 CREATE TABLE measures (i8 real);
+CREATE TABLE offers (id bigint PRIMARY KEY, sku varchar(20), price real);
 CREATE TABLE "Odd Name" ("The Id" int PRIMARY KEY, "and" text, other int);
 CREATE TABLE computed (id int PRIMARY KEY, a int, twice int GENERATED ALWAYS AS (a * 2) STORED, b int);
 
