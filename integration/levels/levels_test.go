@@ -177,7 +177,13 @@ func TestSettingThatMayBeTheTimeIsNotCached(t *testing.T) {
 	eachFront(t, func(s *service) {
 		const query = "SELECT current_setting('app.as_of')::timestamptz::text FROM notes WHERE id = 1"
 		s.warm(s.call(sc.Allow(s.Context()), "SET LOCAL app.as_of = '2030-01-01'", query))
-		s.wantNeverCached(s.call(sc.Allow(s.Context()), "SET LOCAL app.as_of = 'now'", query), "time")
+		asOfNow := s.call(sc.Allow(s.Context()), "SET LOCAL app.as_of = 'now'", query)
+		for range 20 {
+			asOfNow()
+			if s.last.Outcome != sc.OutcomeBypassed || s.last.Detail != "transaction's clock" {
+				s.Fatalf("a call was %s: %s", s.last.Outcome, s.last.Detail)
+			}
+		}
 	})
 }
 

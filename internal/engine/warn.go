@@ -95,7 +95,8 @@ func txAdvice(why TxCause) (cause, fix string) {
 		return "the server says that it writes or locks, or that an earlier read of its transaction did",
 			"remove the mark, or add the comment /* sqlcollapse off */"
 	case CauseClock:
-		return "it reads its transaction's clock, as now() does", "use statement_timestamp(), or pass the time as an argument"
+		return "it reads its transaction's clock, as now() does",
+			"use statement_timestamp(), or pass the time as an argument; a word such as 'now' in an argument or setting counts too"
 	case CauseSession:
 		return "its transaction began on a sql.Conn that was in use, or after a SET or BEGIN that was sent outside one",
 			"begin the transaction on the sql.DB, use SET LOCAL, or name the level READ COMMITTED"
