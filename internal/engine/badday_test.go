@@ -97,6 +97,37 @@ func TestTransactionsAreServedInTheOrderInWhichTheyBegan(t *testing.T) {
 	})
 }
 
+// If it ran the read itself, a slow statement could fill the pool.
+func TestTransactionLendsItsPlaceToTheQueuedFlightThatItJoins(t *testing.T) {
+	run(t, sc.Config{ShareInTx: true, MaxFlightAge: time.Minute, Pool: sc.Pool{MaxOpen: 2}}, func(r *rig) {
+		r.serve(taking(sec))
+		oldest := r.tenantTx(bg, "1")
+		r.check(oldest.QueryRowContext(allow(), byID, 0).Scan(new(int64)))
+		began := r.now()
+		var wg sync.WaitGroup
+		start := func(text string) {
+			wg.Go(func() {
+				tx := r.tenantTx(bg, "1")
+				r.check(tx.QueryRowContext(allow(), text).Scan(new(int64)))
+				r.check(tx.Commit())
+			})
+			pass(time.Microsecond)
+		}
+		start(query)
+		for i := range 20 {
+			start(fmt.Sprint(query, " LIMIT ", i+1))
+		}
+		start(query)
+
+		equal(r, "outcome", r.askIn(allow(), oldest, query).wait().event.Outcome, sc.OutcomeShared)
+		if waited := r.now() - began; waited > 4*sec {
+			r.Errorf("it had its rows after %v", waited)
+		}
+		r.check(oldest.Commit())
+		wg.Wait()
+	})
+}
+
 func TestTransactionCommitsAfterClose(t *testing.T) {
 	run(t, sharingInTx, func(r *rig) {
 		tx := r.tenantTx(bg, "1")

@@ -139,6 +139,7 @@ func (c *call[R]) readyWaiter(ctx context.Context) {
 	c.waiter.Need = c.need()
 	if c.Tx != nil {
 		c.waiter.TxBegan = c.Tx.began
+		c.waiter.HasConn = c.Tx.conn.Connected()
 	}
 	if !c.restarted { // an earlier flight may still be reading them
 		c.waiter.Values = c.values(ctx)

@@ -136,6 +136,9 @@ func (x *execution[R]) Lend(values *ctxvalues.Source) {
 func (x *execution[R]) Run(ctx context.Context, f *flight.Flight[execResult[R]]) *flight.Outcome[execResult[R]] {
 	x.flight = f
 	defer func() { x.flight = nil }() // a driver may keep ctx for as long as its connection is idle, and f has the rows
+	if x.tx != nil && !x.noWait {
+		x.tx.began = f.Status().TxBegan
+	}
 	return x.run(ctx)
 }
 

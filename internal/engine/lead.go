@@ -31,7 +31,7 @@ func (c *call[R]) tryToLead() *flight.Flight[execResult[R]] {
 	if c.Tx != nil {
 		// A flight of its own would cost each read a BEGIN, the setup and a COMMIT. And with a connection in hand, a
 		// statement that is quicker than beginning again is not worth waiting for.
-		if c.restarted && !c.Tx.conn.Connected() {
+		if c.restarted && !c.waiter.HasConn {
 			return nil
 		}
 		isQuick := 0 < pace.last() && pace.last() < c.Tx.onConn.took
@@ -57,7 +57,6 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[execResult[R]]) 
 	l.init(c, &l.values)
 	l.flight = f
 	l.watch.Lend(&l.values)
-	hadConn := c.Tx != nil && c.Tx.conn.Connected()
 	l.txHadRead = c.Tx != nil && c.Tx.server.hasRead()
 	ctx := l.startTimeout(caller)
 
@@ -85,12 +84,12 @@ func (c *call[R]) lead(caller context.Context, f *flight.Flight[execResult[R]]) 
 	if out == nil {
 		out = &flight.Outcome[execResult[R]]{End: flight.Streamed, Value: execResult[R]{stream: rows}}
 	}
-	c.endLead(caller, l, out, timedOut, hadConn)
+	c.endLead(caller, l, out, timedOut)
 	return rows, false
 }
 
 // endLead gives out to the callers that it is good for, and sets c.answer.
-func (c *call[R]) endLead(caller context.Context, l *leader[R], out *flight.Outcome[execResult[R]], timedOut, hadConn bool) {
+func (c *call[R]) endLead(caller context.Context, l *leader[R], out *flight.Outcome[execResult[R]], timedOut bool) {
 	f, a := l.flight, &c.answer
 	out.Value.led = true
 	*a = flight.Answer[execResult[R]]{End: out.End, Outcome: out, Started: true}
@@ -103,7 +102,7 @@ func (c *call[R]) endLead(caller context.Context, l *leader[R], out *flight.Outc
 		}
 	case out.End == flight.Failed && ended(caller): // the error is this caller's alone
 		a.End = flight.Left
-	case out.End == flight.Failed && hadConn && outage.Is(out.Err): // another connection may well work
+	case out.End == flight.Failed && c.waiter.HasConn && outage.Is(out.Err): // another connection may well work
 	case out.End == flight.Failed && l.txHadRead: // and so may another transaction
 	default:
 		forOthers = !out.Value.private

@@ -38,8 +38,6 @@ type Flight[T any] struct {
 	ctx   *workContext
 	born  time.Duration
 
-	txBegan time.Time // of its starter
-
 	leader Waiter // stands for the leader among the waiters, if there is one
 
 	// Guarded by the shard's mutex, and read-only once the state is ended.
@@ -50,6 +48,7 @@ type Flight[T any] struct {
 	besideOverdue bool // it was started while another flight of its key was overdue
 	waiters       waiterList
 	need          Need          // the strictest of any waiter, and the longest CacheFor
+	txBegan       time.Time     // of the oldest transaction that joined it before its launch
 	sentAfter     clock.Instant // its result will have been sent after this; Never while anyone may join
 	agesFrom      time.Duration // when MaxFlightAge began to count
 	hurryAt       time.Duration // when a waiter has spent an eighth of its time in the queue
@@ -126,8 +125,9 @@ func (f *Flight[T]) Sending() clock.Instant {
 
 // A Status is a flight as it is at one moment.
 type Status struct {
-	Need         // of its waiters so far
-	Waiters  int // that it has, or had at its end
+	Need               // of its waiters so far
+	Waiters  int       // that it has, or had at its end
+	TxBegan  time.Time // by which it queues for a connection; zero unless a transaction's call has started it
 	Ended    bool
 	TimedOut bool
 }
@@ -136,7 +136,7 @@ type Status struct {
 func (f *Flight[T]) Status() Status {
 	f.queue.shard.mu.Lock()
 	defer f.queue.shard.mu.Unlock()
-	s := Status{Need: f.need, Waiters: f.waiters.count, Ended: f.state == ended}
+	s := Status{Need: f.need, Waiters: f.waiters.count, TxBegan: f.txBegan, Ended: f.state == ended}
 	s.TimedOut = s.Ended && f.outcome.End == TimedOut
 	return s
 }

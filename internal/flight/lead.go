@@ -29,21 +29,27 @@ func (g *Group[T]) Lead(key *Key, w *Waiter, beside bool) *Flight[T] {
 	f.leader.Need = w.Need
 	f.addLocked(&f.leader)
 	f.launchLocked()
+	if w.HasConn {
+		f.state = connecting
+	}
 	return f
 }
 
 // WouldLosePlace reports whether the flight that w would join has no connection yet, and queues for one behind w's
-// own transaction.
+// own transaction. A flight that has not been launched takes the place of the oldest transaction that joins it.
 func (g *Group[T]) WouldLosePlace(key *Key, w *Waiter) bool {
 	s := g.shard(key)
 	now := g.clock.Elapsed()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.queues[*key].joinableLocked(&w.Need, now)
-	if f == nil || f.state != queued && f.state != waiting {
+	switch {
+	case f == nil, f.state != queued && f.state != waiting:
 		return false
+	case f.txBegan.IsZero():
+		return true
 	}
-	return f.txBegan.IsZero() || f.txBegan.After(w.TxBegan)
+	return f.state == waiting && f.txBegan.After(w.TxBegan)
 }
 
 // CloseIfNoWaiters lets the leader read the driver's rows itself, if no other call waits for the flight or behind it.

@@ -33,8 +33,9 @@ func (n *Need) add(other *Need) {
 type Waiter struct {
 	Need
 	Values     ctxvalues.Source
-	TxBegan    time.Time // by which a flight that it starts queues for a connection; zero outside a transaction
+	TxBegan    time.Time // zero outside a transaction
 	prev, next *Waiter
+	HasConn    bool // so a flight that it leads need not wait for one
 	lent       bool
 }
 
@@ -162,6 +163,9 @@ func (f *Flight[T]) addLocked(w *Waiter) {
 	f.waiters.push(w)
 	if f.waiters.count == 1 {
 		f.lendLocked()
+	}
+	if f.state == queued && !w.TxBegan.IsZero() && w.TxBegan.Before(f.txBegan) {
+		f.txBegan = w.TxBegan
 	}
 }
 
