@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"io/fs"
 	"net"
 	"slices"
 	"strings"
@@ -50,8 +51,12 @@ var connectTexts = []string{
 // isBrokenLink looks at err alone, and not at what it wraps.
 func isBrokenLink(err error) bool {
 	switch err := err.(type) {
-	case *net.OpError, *net.DNSError, syscall.Errno:
+	case *net.OpError:
+		return err.Op != tlsAlert || !containsAny(err.Error(), tlsRefusals)
+	case *net.DNSError:
 		return true
+	case syscall.Errno: // it may also come from reading a certificate or a password
+		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission)
 	case net.Error: // other errors have its methods too
 		if err.Timeout() {
 			return true
@@ -63,6 +68,11 @@ func isBrokenLink(err error) bool {
 	return slices.Contains(closedTexts, err.Error()) ||
 		slices.ContainsFunc(closedErrors, func(closed error) bool { return errors.Is(err, closed) })
 }
+
+// tlsAlert is the Op under which crypto/tls reports the server's alerts. They have no exported type.
+const tlsAlert = "remote error"
+
+var tlsRefusals = []string{"certificate", "handshake failure", "access denied", "protocol version", "insufficient security"}
 
 var closedErrors = []error{io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, net.ErrClosed}
 

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
+	"syscall"
 	"testing"
 )
 
@@ -110,6 +112,10 @@ func TestWhatAnErrorMeans(t *testing.T) {
 		{errors.New("cannot reach the server: dial tcp: no route to host"), noServer},
 		{errors.New("ValidateConnect failed: read only connection"), noServer},
 		{errors.New("tls error: certificate signed by unknown authority"), refusal},
+		{&net.OpError{Op: "remote error", Err: errors.New("tls: expired certificate")}, refusal},
+		{&net.OpError{Op: "remote error", Err: errors.New("tls: bad record MAC")}, lost},
+		{&fs.PathError{Op: "open", Path: "client.key", Err: syscall.EACCES}, refusal},
+		{&net.OpError{Op: "dial", Net: "unix", Err: syscall.ENOENT}, lost},
 		{&serverError{"28P01", "", "auth_failed"}, refusal},
 		{&serverError{"3D000", "", "InitPostgres"}, refusal},
 		{&serverError{"55000", "", "CheckMyDatabase"}, noServer},
