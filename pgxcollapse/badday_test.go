@@ -197,6 +197,21 @@ func TestTagsOfASavepointAreForgottenAtTheCommit(t *testing.T) {
 	want(t, "after", text(p.QueryRow(tagged, keptName, 1)), "amy")
 }
 
+func TestTagsOfASavepointHoldForAConnectionThatWasLentBefore(t *testing.T) {
+	d, ctx := newDatabase(t), t.Context()
+	p := wrap(t, bare(t, d.dsn, 2), inTx)
+	tagged := sqlcollapse.WithTags(ctx, "names")
+	want(t, "before", text(p.QueryRow(tagged, keptName, 1)), "ann")
+	check(t, pgx.BeginFunc(ctx, p, func(outer pgx.Tx) error {
+		outer.Conn()
+		return pgx.BeginFunc(tagged, outer, func(inner pgx.Tx) error {
+			_, err := inner.Conn().Exec(ctx, "UPDATE users SET name = 'amy'")
+			return err
+		})
+	}))
+	want(t, "after", text(p.QueryRow(tagged, keptName, 1)), "amy")
+}
+
 func TestConnOfATransactionThatCannotBeginIsClosedWhateverTheEnvironment(t *testing.T) {
 	d, ctx := newDatabase(t), t.Context()
 	for name, value := range map[string]string{"PGREQUIREAUTH": "scram-sha-256", "PGCHANNELBINDING": "require", "PGMINPROTOCOLVERSION": "3.2"} {

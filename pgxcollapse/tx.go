@@ -303,6 +303,9 @@ func (t *transaction) Begin(ctx context.Context) (pgx.Tx, error) {
 		return nil, err
 	}
 	t.server.AddTags(ctx)
+	if t.lent {
+		t.writer.lendAgain(ctx) // the writes on that connection have these tags too
+	}
 	s := t.writes().sessionOf(t.server.conn)
 	return &savepoint{Tx: t, nested: nested, session: s, before: s.Snapshot()}, nil
 }

@@ -159,4 +159,8 @@ func (w *writer) lend(ctx context.Context) {
 	w.pool.engine.LendConn(ctx, w.engineTx(), &w.pending, false)
 }
 
+func (w *writer) lendAgain(ctx context.Context) {
+	w.pool.engine.LendConn(ctx, w.engineTx(), &w.pending, true)
+}
+
 func (w *writer) takeBack(ctx context.Context) { w.pool.engine.TakeBackConn(ctx, &w.pending) }
