@@ -187,15 +187,19 @@ func (l *lease) close(broken bool) (valid bool) {
 		data := l.data()
 		pending = data.pending
 		*data = connData{} // the application may have given the connection new types
+		broken = broken || driverutil.HasClosed(l.conn().Inner)
 	}
 	if broken {
 		l.pooled.Discard()
 	} else {
 		valid = l.pooled.Release()
 	}
-	if l.lent {
-		e.TakeBackConn(context.Background(), &pending)
-	} else if l.wrote {
+	switch {
+	case l.lent && valid:
+		e.TakeBackConn(context.Background(), &pending, nil)
+	case l.lent:
+		e.TakeBackConn(context.Background(), &pending, driver.ErrBadConn)
+	case l.wrote:
 		e.Writes.Note() // closing a statement or the connection can be what commits
 	}
 	*l = lease{connector: l.connector, stmts: l.stmts}

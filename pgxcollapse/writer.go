@@ -163,4 +163,4 @@ func (w *writer) lendAgain(ctx context.Context) {
 	w.pool.engine.LendConn(ctx, w.engineTx(), &w.pending, true)
 }
 
-func (w *writer) takeBack(ctx context.Context) { w.pool.engine.TakeBackConn(ctx, &w.pending) }
+func (w *writer) takeBack(ctx context.Context) { w.pool.engine.TakeBackConn(ctx, &w.pending, nil) }

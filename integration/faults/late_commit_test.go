@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/lib/pq"
 
+	"github.com/sqlcollapse/sqlcollapse"
 	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
@@ -61,22 +63,54 @@ func tellPgBouncer(t *testing.T, dsn, command string) {
 	rig.Must(t, err)
 }
 
-func TestWriteCommitsAfterPgBouncerKilledIt(t *testing.T) {
-	pg := rig.New(t, prices)
-	dsn := pgBouncerWithConsole(t, pg.DSN)
-	db, _ := rig.Open(t, "pgx", dsn+"&default_query_exec_mode=simple_protocol", rig.MaxOpen(2))
-	unlock := pg.Lock("LOCK prices IN SHARE MODE")
-	write := rig.Go(t, 1, func(int) error {
-		_, err := db.Exec(taggedRaise)
+func raiseOnRawConn(db *sql.DB) error {
+	ctx := sqlcollapse.WithTags(context.Background(), "price:1")
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Raw(func(driverConn any) error {
+		raw, err := sqlcollapse.RawConn(ctx, driverConn)
+		if err == nil {
+			_, err = raw.(*stdlib.Conn).Conn().Exec(ctx, taggedRaise)
+		}
 		return err
 	})
-	pg.AwaitBlocked(1)
-	tellPgBouncer(t, dsn, "KILL")
-	if err := write.Wait()[0]; err == nil {
-		t.Fatal("the write succeeded")
+}
+
+func TestWriteCommitsAfterPgBouncerKilledIt(t *testing.T) {
+	for name, raise := range map[string]func(*sql.DB) error{
+		"Exec": func(db *sql.DB) error {
+			_, err := db.Exec(taggedRaise)
+			return err
+		},
+		"RawConn": raiseOnRawConn,
+	} {
+		t.Run(name, func(t *testing.T) {
+			pg := rig.New(t, prices)
+			dsn := pgBouncerWithConsole(t, pg.DSN)
+			db, _ := rig.Open(t, "pgx", dsn+"&default_query_exec_mode=simple_protocol", rig.MaxOpen(2))
+			unlock := pg.Lock("LOCK prices IN SHARE MODE")
+			write := rig.Go(t, 1, func(int) error { return raise(db) })
+			pg.AwaitBlocked(1)
+			tellPgBouncer(t, dsn, "KILL")
+			if err := write.Wait()[0]; err == nil {
+				t.Fatal("the write succeeded")
+			}
+			tellPgBouncer(t, dsn, "RESUME")
+			wantLateCommitSeen(t, db, pg.Admin, unlock)
+		})
 	}
-	tellPgBouncer(t, dsn, "RESUME")
-	wantLateCommitSeen(t, db, pg.Admin, unlock)
+}
+
+func TestWriteOnASoundRawConnLetsResultsBeCached(t *testing.T) {
+	db, c := rig.Open(t, "pgx", rig.New(t, prices).DSN, rig.MaxOpen(2))
+	rig.Must(t, raiseOnRawConn(db))
+	scanInt(t, db, taggedPrice)
+	if got := scanInt(t, db, taggedPrice); got != 11 || c.Stats().Cached != 1 {
+		t.Errorf("got %d and %d hits, want 11 and one", got, c.Stats().Cached)
+	}
 }
 
 func TestCancelledWriteCommitsOnMariaDB(t *testing.T) {

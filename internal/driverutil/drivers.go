@@ -105,3 +105,13 @@ func Untraced(c driver.Conn) driver.Conn {
 	}
 	return c
 }
+
+// HasClosed reports whether c is pgx's, and has lost its link to the server. Other drivers say that through IsValid.
+func HasClosed(c driver.Conn) bool {
+	c = Untraced(c)
+	if TypeName(c) != "github.com/jackc/pgx/v5/stdlib.Conn" {
+		return false
+	}
+	inner, ok := reflect.TypeAssert[interface{ IsClosed() bool }](reflect.ValueOf(c).MethodByName("Conn").Call(nil)[0])
+	return ok && inner.IsClosed()
+}

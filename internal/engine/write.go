@@ -153,9 +153,10 @@ func (e *Engine[R]) LendConn(ctx context.Context, tx *Tx, pending *Uncommitted, 
 	}
 }
 
-// TakeBackConn follows LendConn, once all that the application wrote there has ended.
-func (e *Engine[R]) TakeBackConn(ctx context.Context, pending *Uncommitted) {
-	e.committed(ctx, pending, nil)
+// TakeBackConn follows LendConn, once all that the application wrote there has ended. lostErr is nil unless the
+// connection has been lost, so that its last write may yet commit.
+func (e *Engine[R]) TakeBackConn(ctx context.Context, pending *Uncommitted, lostErr error) {
+	e.committed(ctx, pending, lostErr)
 	e.Writes.Note()
 	e.Writes.Unseen(-1)
 }
