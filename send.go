@@ -61,7 +61,19 @@ func (cn *conn) beginWrite(ctx context.Context, s *statement) write {
 	l.conn().Session.Wrote()
 	w := write{cn.connector.engine.BeginWrite(cn.engineTx(), &l.data().pending), ctx, l.conn()}
 	w.Add(ctx, s.text, s.args)
+	if cn.commitsUnseenTx(s.text) {
+		w.CommitsUnknownWrites()
+	}
 	return w
+}
+
+// commitsUnseenTx reports whether t commits a transaction that no statement was seen to begin. On MySQL a procedure can
+// begin one, autocommit can be off by the DSN, and XA COMMIT can end another connection's.
+func (cn *conn) commitsUnseenTx(t *sqltext.Text) bool {
+	if cn.connector.dialect != DialectMySQL || cn.tx != nil || cn.lease.conn().Session.InTransaction() {
+		return false
+	}
+	return t.Has(sqltext.SessionCommit) && !t.Has(sqltext.SessionBegin, sqltext.SessionManualCommit)
 }
 
 func (w *write) end(err error) {

@@ -72,6 +72,7 @@ func TestEveryTaggedWriteEvicts(t *testing.T) {
 		pg     = "pgx postgres"
 	)
 	spelt := func(query string) func(*shop) { return func(s *shop) { s.exec(s.db, query, 7) } }
+	postgres := testserver.OwnPostgres(t, "max_prepared_transactions=2").DSN
 	cases := []struct {
 		name, drivers string
 		write         func(*shop)
@@ -136,6 +137,21 @@ func TestEveryTaggedWriteEvicts(t *testing.T) {
 			s.price(s.ctx)
 			s.exec(c, "COMMIT PREPARED 'x'")
 		}},
+		{"COMMIT PREPARED as the first write", pg, func(s *shop) {
+			other, err := sql.Open("pgx", postgres)
+			rig.Must(s, err)
+			defer other.Close()
+			s.exec(other, "BEGIN; UPDATE prices SET cents = cents + 1; PREPARE TRANSACTION 'x'")
+			s.exec(s.db, "COMMIT PREPARED 'x'")
+		}},
+		{"a transaction that a procedure begins", "mysql", func(s *shop) {
+			c := s.conn()
+			s.exec(c, "CREATE PROCEDURE begin_work() START TRANSACTION")
+			s.exec(c, "CALL begin_work()")
+			s.exec(c, tagged, 7)
+			s.price(s.ctx)
+			s.exec(c, "COMMIT")
+		}},
 		{"implicit commit by BEGIN", "mysql", func(s *shop) {
 			c := s.conn()
 			s.exec(c, "BEGIN")
@@ -176,7 +192,6 @@ func TestEveryTaggedWriteEvicts(t *testing.T) {
 			}
 		}},
 	}
-	postgres := testserver.OwnPostgres(t, "max_prepared_transactions=2").DSN
 	for driver, dsn := range map[string]string{
 		"pgx": postgres, "postgres": postgres, "mysql": testserver.MariaDB(t), "sqlite": t.TempDir() + "/shop.db",
 	} {

@@ -52,6 +52,7 @@ func (c *call[R]) admit(ctx context.Context) (bool, error) {
 		}
 	}
 	c.seen.note(&c.scope, c.Text)
+	c.seen.noteTags(c.tags)
 	c.fresh = mark.fresh.with(&c.Text.Marker, defaults)
 	return true, nil
 }

@@ -120,8 +120,15 @@ func (e *Engine[R]) ForgetAll() {
 // RolledBack says that work was undone which other calls of this process may have read.
 func (e *Engine[R]) RolledBack() { e.cache.ForgetAll() }
 
-// seen says which kinds of call there have been. By it Forget warns of a scope that is likely to be missing.
-type seen struct{ scoped, unscoped, taggedWrite atomic.Bool }
+// seen says which kinds of call there have been. By it Forget warns of a scope that is likely to be missing, and a commit
+// of unknown writes spares the cache of a handle that uses no tags.
+type seen struct{ scoped, unscoped, tagged atomic.Bool }
+
+func (s *seen) noteTags(tags []cache.Name) {
+	if len(tags) > 0 && !s.tagged.Load() {
+		s.tagged.Store(true)
+	}
+}
 
 func (s *seen) note(sc *scope, t *sqltext.Text) {
 	kind := &s.scoped

@@ -169,16 +169,11 @@ func (l *tagList) add(tag []byte, extra bool) {
 // everything. tx is nil outside a transaction.
 func (e *Engine[R]) tagsOfWrite(ctx context.Context, tx *Tx, t *sqltext.Text, args Args) []cache.Name {
 	tags, bad := tagsOf(nil, marksOf(ctx).labels, tx, t, args)
-	switch {
-	case bad != "":
+	if bad != "" {
 		e.Warnings.forgotAll(t, bad)
 		tags = []cache.Name{cache.Everything}
-	case t.Has(sqltext.SessionCommitPrepared) && e.seen.taggedWrite.Load(): // its writes' tags are not known here
-		tags = []cache.Name{cache.Everything}
 	}
-	if len(tags) > 0 && !e.seen.taggedWrite.Load() {
-		e.seen.taggedWrite.Store(true)
-	}
+	e.seen.noteTags(tags)
 	return tags
 }
 

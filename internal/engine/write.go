@@ -52,6 +52,9 @@ func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 	e.addPending(w.pending, tags)
 	e.noteWrite(ctx, w.tx, w.pending, t)
 	w.own = append(w.own, tags...)
+	if t.Has(sqltext.SessionCommitPrepared) {
+		w.CommitsUnknownWrites()
+	}
 	w.watched.add(ctx, w.tx, t)
 	if t.SchemaChange != sqltext.ChangesNoSchema {
 		w.schemaChange = max(w.schemaChange, t.SchemaChange)
@@ -59,6 +62,14 @@ func (w *Write[R]) Add(ctx context.Context, t *sqltext.Text, args Args) {
 	}
 	if t.Has(sqltext.SessionCommit, sqltext.SessionRollback) || e.cfg.Dialect == sqltext.MySQL && t.Has(sqltext.SessionBegin) {
 		w.endsTx = true
+	}
+}
+
+// CommitsUnknownWrites says that the call commits a transaction which was not followed here, and may have any tags.
+func (w *Write[R]) CommitsUnknownWrites() {
+	if w.engine.seen.tagged.Load() {
+		w.engine.addPending(w.pending, []cache.Name{cache.Everything})
+		w.own = append(w.own, cache.Everything)
 	}
 }
 
