@@ -62,8 +62,8 @@ func (s *refScanner) takeClauseWord(t token) bool {
 	case "select":
 		f.startQuery()
 	case "values":
-		if l.dialect == Postgres && l.peek().kind != tokOpen {
-			return false // PostgreSQL lets a table or a column have that name
+		if f.afterTable() || l.dialect == Postgres && l.peek().kind != tokOpen {
+			return false // PostgreSQL lets a table, an alias or a column have that name
 		}
 		f.startQuery()
 	case "perform":
@@ -79,6 +79,7 @@ func (s *refScanner) takeClauseWord(t token) bool {
 		if (f.selects || impliesSelect) && !compares {
 			f.inFrom = true
 			f.wantsTable = true
+			f.inWith = false // an expression may have had WITH TIME ZONE
 		}
 	case "join":
 		f.wantsTable = !l.is(prev, "for") || l.dialect != MySQL // USE INDEX FOR JOIN
@@ -93,6 +94,9 @@ func (s *refScanner) takeClauseWord(t token) bool {
 	case "in":
 		f.wantsTable = l.dialect == SQLite && l.peek().kind != tokOpen // x IN t
 	case "with":
+		if f.afterTable() {
+			return false // as in WITH ORDINALITY
+		}
 		if l.dialect == SQLite && f.wantsTable && prev.kind != tokOpen {
 			return false // SQLite lets a table have that name
 		}
@@ -161,6 +165,9 @@ func (s *refScanner) withName(t token) string {
 	}
 	return s.nameOf(t)
 }
+
+// afterTable reports whether a list of tables is between a table and the next, where no query can start.
+func (f *tableFinder) afterTable() bool { return f.inFrom && !f.wantsTable }
 
 func (f *tableFinder) startQuery() {
 	f.selects = true
