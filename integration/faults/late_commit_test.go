@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/lib/pq"
 
@@ -164,5 +165,43 @@ func TestTagsOfRealListsAndUUIDs(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// pgx sends each of these three by its method.
+type (
+	printedState int
+	namedState   int
+	publicID     string
+)
+
+func (printedState) String() string { return "open" }
+
+func (namedState) TextValue() (pgtype.Text, error) {
+	return pgtype.Text{String: "open", Valid: true}, nil
+}
+
+func (publicID) Int64Value() (pgtype.Int8, error) { return pgtype.Int8{Int64: 7, Valid: true}, nil }
+
+func TestTagsOfValuesThatPgxSendsByAMethod(t *testing.T) {
+	pg := rig.New(t, "CREATE TABLE stock AS SELECT 7::bigint id, 'open'::text state, 0 n")
+	db, _ := rig.Open(t, "pgx", pg.DSN, rig.MaxOpen(2))
+	for i, c := range []struct {
+		column, operand string
+		read, written   any
+	}{
+		{"state", "$1", "open", printedState(1)},
+		{"state", "ANY($1)", "open", []printedState{1}},
+		{"state", "$1", printedState(1), "open"},
+		{"state", "$1", "open", new(namedState)},
+		{"id", "$1", 7, publicID("x1")},
+	} {
+		read := "SELECT /* sqlcollapse max-age=1h tag=stock:$1 */ n FROM stock WHERE " + c.column + " = $1"
+		scanInt(t, db, read, c.read)
+		_, err := db.Exec("UPDATE /* sqlcollapse tag=stock:$1 */ stock SET n = n + 1 WHERE "+c.column+" = "+c.operand, c.written)
+		rig.Must(t, err)
+		if got := scanInt(t, db, read, c.read); got != i+1 {
+			t.Errorf("a read of %T and a write of %T: got %d, want %d", c.read, c.written, got, i+1)
+		}
 	}
 }

@@ -1,6 +1,9 @@
 package argkey
 
-import "reflect"
+import (
+	"fmt"
+	"reflect"
+)
 
 // The drivers' interfaces mention their own types, so methods are found by
 // name. Each name is a constant at its call: given a variable, the linker has
@@ -52,4 +55,35 @@ func hasDriverMethod(t reflect.Type) bool {
 		found(t.MethodByName("Uint32Value")) ||
 		found(t.MethodByName("Uint64Value")) ||
 		found(t.MethodByName("UUIDValue"))
+}
+
+// textsByMethod returns what pgx may send in place of a plain value, such as the name of an integer enum. That depends on
+// the parameter's type, which is not known here. v must not be NULL.
+func textsByMethod(v reflect.Value) (texts []string) {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if v.NumMethod() == 0 || v.Type().Implements(valuerType) {
+		return nil
+	}
+	if stringer, ok := reflect.TypeAssert[fmt.Stringer](v); ok && reflect.Indirect(v).Kind() != reflect.String {
+		if text, ok := printed(stringer); ok {
+			texts = append(texts, text)
+		}
+	}
+	for _, method := range [...]reflect.Value{v.MethodByName("TextValue"), v.MethodByName("Int64Value")} {
+		if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 2 {
+			continue
+		}
+		if text, ok := Text(method.Call(nil)[0].Interface()); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// printed reports false if String panics, as an enum's often does for an unknown value. The driver may never call it.
+func printed(s fmt.Stringer) (text string, ok bool) {
+	defer func() { _ = recover() }()
+	return s.String(), true
 }

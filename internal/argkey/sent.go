@@ -150,7 +150,11 @@ func printsOtherwise(v reflect.Value) bool {
 		return false
 	}
 	sent, ok := sentOf(reflect.Indirect(v))
-	return !ok || sent.Text != stringer.String()
+	if !ok {
+		return true
+	}
+	text, ok := printed(stringer)
+	return !ok || text != sent.Text
 }
 
 func sentOf(v reflect.Value) (Sent, bool) {

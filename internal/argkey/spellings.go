@@ -36,7 +36,7 @@ func HasOneSpelling(arg any, text string) bool {
 	if _, isString := arg.(string); len(text) == uuidSize && !isString || isRawUUID(text) {
 		return false
 	}
-	if mayBeList(text) || strings.HasPrefix(text, byteaPrefix) {
+	if mayBeList(text) || strings.HasPrefix(text, byteaPrefix) || len(textsByMethod(reflect.ValueOf(arg))) > 0 {
 		return false
 	}
 	if _, isUnusual := respellNumber(text); isUnusual {
@@ -52,8 +52,8 @@ type speller struct {
 	room      int // for further values
 }
 
-func (s *speller) add(v reflect.Value, depth int) bool {
-	v, ok := resolve(v)
+func (s *speller) add(given reflect.Value, depth int) bool {
+	v, ok := resolve(given)
 	if !ok || !v.IsValid() || depth > maxDepth {
 		return false
 	}
@@ -69,6 +69,11 @@ func (s *speller) add(v reflect.Value, depth int) bool {
 		return s.addEach(reflect.ValueOf(elements), depth)
 	}
 	s.addValue(text, isBytes(v))
+	for _, other := range textsByMethod(given) {
+		if other != text {
+			s.addExtra(other)
+		}
+	}
 	return true
 }
 

@@ -180,6 +180,16 @@ func TestWhatIsPlainlyUsualIsUsual(t *testing.T) {
 	}
 }
 
+type colour int
+
+func (c colour) String() string { return [...]string{"red", "green"}[c] }
+
+func TestStringThatPanicsIsNotSent(t *testing.T) {
+	if sent, ok := SentValue(colour(9)); ok {
+		t.Errorf("got %v", sent)
+	}
+}
+
 func TestSpellings(t *testing.T) {
 	cycle := []any{nil}
 	cycle[0] = cycle
@@ -195,6 +205,9 @@ func TestSpellings(t *testing.T) {
 		{"-0", "-0 (0)"},
 		{"12345678901234567891", "12345678901234567891"},
 		{true, "true (1)"},
+		{colour(1), "1 (green)"},
+		{[]any{ptr(colour(0))}, "0 (red)"},
+		{colour(9), "9"},
 		{[]byte("sixteen-letters!"), "sixteen-letters! (73697874-6565-6e2d-6c65-747465727321)"},
 		{"sixteen-letters!", "sixteen-letters!"},
 		{[]int{}, ""},
