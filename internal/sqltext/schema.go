@@ -31,8 +31,13 @@ func schemaChange(l *lexer) (change SchemaChange) {
 	}
 }
 
+// enclosingWords start the statements of MariaDB's that hold another before their first semicolon, as in
+// SET STATEMENT … FOR ALTER VIEW and IF … THEN CREATE VIEW.
+var enclosingWords = []string{"begin", "case", "else", "elseif", "for", "if", "loop", "repeat", "set", "when", "while"}
+
 // schemaChange reads as much of a statement as it needs.
 func (p *parser) schemaChange() SchemaChange {
+	p.takeKind(tokStray) // SQLite skips a byte order mark
 	var defines bool
 	switch {
 	case p.take("create"):
@@ -51,6 +56,8 @@ func (p *parser) schemaChange() SchemaChange {
 		defines = p.sees("prepared")
 	case p.take("do"):
 		defines = p.dialect == Postgres
+	case p.dialect == MySQL && p.sees(enclosingWords...):
+		defines = p.findInStatement("create", "alter", "drop", "rename")
 	default:
 		defines = p.tok.kind == tokExecutable || p.sees("alter", "rename", "grant", "revoke", "reassign", "import", "attach", "detach")
 	}
@@ -60,9 +67,9 @@ func (p *parser) schemaChange() SchemaChange {
 	return ChangesNoSchema
 }
 
-// findInStatement reads up to a keyword, or else to the end of the statement.
-func (p *parser) findInStatement(keyword string) bool {
-	for !p.atEnd() && !p.sees(keyword) {
+// findInStatement reads up to one of the keywords, or else to the end of the statement.
+func (p *parser) findInStatement(keywords ...string) bool {
+	for !p.atEnd() && !p.sees(keywords...) {
 		p.advance()
 	}
 	return !p.atEnd()

@@ -1,0 +1,32 @@
+package catalog_test
+
+import (
+	"fmt"
+	"testing"
+
+	sc "github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
+)
+
+func TestAChangeInsideAnotherStatementCountsAtOnce(t *testing.T) {
+	h := openSQL(t, "mysql", testserver.MariaDB(t), sc.Config{})
+	for _, form := range []string{
+		"SET STATEMENT lock_wait_timeout = 5 FOR %s",
+		"BEGIN NOT ATOMIC %s; END",
+		"IF 1 THEN %s; END IF",
+		"IF 0 THEN DO 1; ELSE %s; END IF",
+	} {
+		h.run("CREATE OR REPLACE VIEW v AS SELECT 1 AS n")
+		h.wantVerdict("SELECT n FROM v", "cached")
+		h.run(fmt.Sprintf(form, "CREATE OR REPLACE VIEW v AS SELECT RAND() AS n"))
+		h.wantVerdict("SELECT n FROM v", "unsafe rand in view v")
+	}
+}
+
+func TestAChangeAfterAByteOrderMarkCountsAtOnce(t *testing.T) {
+	h := openSQL(t, "sqlite", ":memory:", sc.Config{Pool: sc.Pool{MaxOpen: 1}})
+	h.run("CREATE TABLE t (n)")
+	h.wantVerdict("SELECT count(*) FROM t", "cached")
+	h.run("DROP TABLE t", "\uFEFFCREATE VIEW t AS SELECT random() AS n;\r\n")
+	h.wantVerdict("SELECT n FROM t", "unsafe random in view t")
+}
