@@ -30,3 +30,10 @@ func TestAChangeAfterAByteOrderMarkCountsAtOnce(t *testing.T) {
 	h.run("DROP TABLE t", "\uFEFFCREATE VIEW t AS SELECT random() AS n;\r\n")
 	h.wantVerdict("SELECT n FROM t", "unsafe random in view t")
 }
+
+func TestAPragmaBehindAView(t *testing.T) {
+	h := openSQL(t, "sqlite", ":memory:", sc.Config{Pool: sc.Pool{MaxOpen: 1}})
+	h.run("CREATE VIEW a AS SELECT * FROM pragma_foreign_keys", "CREATE VIEW b AS SELECT * FROM main.[PRAGMA_data_version]")
+	h.wantVerdict("SELECT * FROM a", "unsafe pragma_foreign_keys in view a")
+	h.wantVerdict("SELECT * FROM b", "unsafe pragma_data_version in view b")
+}

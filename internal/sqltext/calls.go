@@ -77,17 +77,20 @@ func (a *Analyzer) isCatalog(l *lexer, schema token) bool {
 
 // bareCall blames a name, about to join the trail, that can call a denied function without parentheses.
 func (a *Analyzer) bareCall(r *reading, t token) {
-	const pragma = "pragma_"
 	l := &r.lex
 	name := l.textOf(unquote(t))
 	if r.allowsSettings && l.peek().kind == tokOpen {
 		return // call judges it
 	}
-	if r.trail.back(0).kind == tokDot && a.builtins.isAttribute(name) ||
-		hasPrefixFold(name, pragma) && a.builtins.lookup(name)&denied != 0 {
+	if r.trail.back(0).kind == tokDot && a.builtins.isAttribute(name) || a.isPragmaTable(name) {
 		l.forked = l.forked || t.kind == tokQuoted // the word may be a string, which must not be shown
 		r.blameText(CauseDeniedFunc, unquote(t))
 	}
+}
+
+// isPragmaTable reports whether name is one of SQLite's pragmas as a table, which needs no parentheses.
+func (a *Analyzer) isPragmaTable(name string) bool {
+	return hasPrefixFold(name, "pragma_") && a.builtins.lookup(name)&denied != 0
 }
 
 // escapedName blames PostgreSQL's U&"…", about to join the trail, where it may spell any function at all.

@@ -136,6 +136,8 @@ func (s *refScanner) refAt(t token) (Ref, bool) {
 		return s.callRef()
 	case l.dialect == Postgres && t.kind == tokString && NamesClock(l.textOf(t)):
 		return Ref{Kind: RefClock, Name: "'now'"}, true
+	case isName(t) && s.isPragmaTable(l.textOf(unquote(t))) && l.peek().kind != tokOpen:
+		return Ref{Kind: RefDenied, Name: s.nameOf(t)}, true
 	case isName(t) && prev.kind == tokDot:
 		return s.fieldRef(t)
 	case t.kind == tokWord:
