@@ -37,3 +37,10 @@ func TestAPragmaBehindAView(t *testing.T) {
 	h.wantVerdict("SELECT * FROM a", "unsafe pragma_foreign_keys in view a")
 	h.wantVerdict("SELECT * FROM b", "unsafe pragma_data_version in view b")
 }
+
+func TestAViewThatWasMadeInOracleMode(t *testing.T) {
+	dsn := testserver.MariaDB(t)
+	oracle := openSQL(t, "mysql", dsn, sc.Config{Pool: sc.Pool{MaxOpen: 1}})
+	oracle.run("SET sql_mode = ORACLE", "CREATE VIEW v AS SELECT substr(trim('a' || 'b'), 1), decode(1, 2, 3)")
+	openSQL(t, "mysql", dsn, sc.Config{}).wantVerdict("SELECT count(*) FROM v", "cached")
+}

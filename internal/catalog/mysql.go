@@ -74,8 +74,14 @@ func (m mysql) describe(ctx context.Context, ask Ask, keys []key, anySize bool) 
 // would be taken for views that the role may not see.
 var numberTable = regexp.MustCompile(`^seq_\d+_to_\d+(_step_\d+)?$`)
 
+// oracleSchema is what MariaDB puts before a built-in function such as concat in a view that was made in Oracle mode.
+const oracleSchema = "oracle_schema"
+
 func (m mysql) addView(f *facts, schema, name, definition string) {
 	for _, ref := range m.analyzer.AppendRefs(nil, definition) {
+		if ref.Kind == sqltext.RefCall && ref.Schema == oracleSchema {
+			ref = m.analyzer.BuiltinRef(ref.Name)
+		}
 		u := use{Ref: ref, place: "view " + name}
 		switch {
 		case ref.Kind == sqltext.RefBuiltin && !m.analyzer.Unsteady(ref.Name):
