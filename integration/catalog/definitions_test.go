@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	sc "github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/integration/internal/rig"
 	"github.com/sqlcollapse/sqlcollapse/internal/testserver"
 )
 
@@ -43,4 +44,18 @@ func TestAViewThatWasMadeInOracleMode(t *testing.T) {
 	oracle := openSQL(t, "mysql", dsn, sc.Config{Pool: sc.Pool{MaxOpen: 1}})
 	oracle.run("SET sql_mode = ORACLE", "CREATE VIEW v AS SELECT substr(trim('a' || 'b'), 1), decode(1, 2, 3)")
 	openSQL(t, "mysql", dsn, sc.Config{}).wantVerdict("SELECT count(*) FROM v", "cached")
+}
+
+func TestAHiddenClockInAListOfTimes(t *testing.T) {
+	h := openSQL(t, "pgx", testserver.Postgres(t), sc.Config{ShareInTx: true})
+	for _, cast := range []string{
+		"'{now}'::text::timestamptz[]", "'{today}'::text::date[]", `'{"(,now)"}'::text::tsrange[]`, "'{[now,)}'::text::tstzmultirange",
+	} {
+		h.run("DROP VIEW IF EXISTS v", "CREATE VIEW v AS SELECT "+cast)
+		tx := h.beginAs("a")
+		if got := h.verdict(tx, "SELECT count(*) FROM v"); got != "pinned transaction's clock" {
+			t.Errorf("%s: %s", cast, got)
+		}
+		rig.Must(t, tx.end(true))
+	}
 }

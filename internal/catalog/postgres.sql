@@ -100,10 +100,12 @@ WITH RECURSIVE asked(class, id) AS (
 		('session', 'current_user', strpos(tree, '{SQLVALUEFUNCTION') > 0 AND tree ~ 'SQLVALUEFUNCTION :op (9|1[0-9]) ')
 	) test(fact, value, holds) WHERE holds
 	UNION
-	/* Where some text is cast to a time when the view is read, a constant may say now or the like. */
+	/* Where some text is cast to a time when the view is read, a constant may say now or the like. The types are the
+	dates and times, and their arrays, ranges and multiranges. */
 	SELECT kind, name, policy, 'constant', m[1], '' FROM (
 		SELECT * FROM tree
-		WHERE strpos(tree, '{COERCEVIAIO') > 0 AND tree ~ ':resulttype (1082|1083|1114|1184|1266|3908|3910|3912) '
+		WHERE strpos(tree, '{COERCEVIAIO') > 0
+			AND tree ~ ':resulttype (108[23]|111[45]|118[2-5]|1266|1270|390[89]|391[0-3]|453[3-5]) '
 	) casting, regexp_matches(tree, ':constvalue [0-9]+ [[]([-0-9 ]*)', 'g') m
 	UNION
 	SELECT 'list', proname, '', CASE WHEN pronargs = 0 OR pronargs - pronargdefaults > 1 THEN ''
