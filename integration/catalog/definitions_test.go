@@ -59,3 +59,12 @@ func TestAHiddenClockInAListOfTimes(t *testing.T) {
 		rig.Must(t, tx.end(true))
 	}
 }
+
+func TestAColumnsDefaultMayVary(t *testing.T) {
+	h := openSQL(t, "mysql", testserver.MariaDB(t), sc.Config{})
+	h.run("CREATE SEQUENCE s", "CREATE TABLE t (id int DEFAULT (NEXT VALUE FOR s))", "INSERT INTO t VALUES (0)",
+		"CREATE VIEW v AS SELECT DEFAULT(id) AS id FROM t")
+	h.wantValue(h.session, caching, "SELECT DEFAULT(id) FROM t", "1")
+	h.wantValue(h.session, caching, "SELECT DEFAULT(id) FROM t", "2")
+	h.wantVerdict("SELECT id FROM v", "unknown_function default in view v")
+}

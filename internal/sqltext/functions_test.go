@@ -116,7 +116,7 @@ func TestOrdinaryReads(t *testing.T) {
 		SELECT a::vector(3), b::public.geometry(Point, 4326), CAST(c AS ext.vector(3)), d::character varying(3)
 		SELECT interval '1' second(3), a::interval day to second(3), a AT TIME ZONE ('UTC')
 		SELECT * FROM JSON_TABLE(j, '$[*]' COLUMNS (a vector(3) PATH '$.a', NESTED PATH '$.b' COLUMNS (b int)))
-		SELECT * FROM XMLTABLE('/a' PASSING (x) COLUMNS v vector(3) PATH ('v'), n int DEFAULT (1))
+		SELECT * FROM XMLTABLE('/a' PASSING (x) COLUMNS v vector(3) PATH ('v'))
 		SELECT xmlexists('/a' PASSING BY REF (x)), xmlparse(DOCUMENT (a)), json_object('a' VALUE (1))
 		SELECT a OPERATOR(pg_catalog.=) (b), a OPERATOR(pg_catalog.*) b, a OPERATOR(public.<->) b
 		SELECT * FROM t x(a, b) JOIN s.u y(c) ON true, "v" z(d), (SELECT 1) AS random(a)
@@ -125,8 +125,10 @@ func TestOrdinaryReads(t *testing.T) {
 		SELECT a FROM t GROUP BY ROLLUP (a), CUBE (b), GROUPING SETS ((a), ROLLUP (b)) ORDER BY (a)
 		SELECT sum(a) OVER (PARTITION BY (b) ORDER BY c ROWS (1) PRECEDING), sum(a) OVER (ROWS (1) PRECEDING)
 		WITH random(a) AS NOT MATERIALIZED (SELECT 1) SELECT a FROM random`, Unknown, Postgres)
+	wantClass(t, Read, `SELECT * FROM XMLTABLE('/a' PASSING x COLUMNS n int DEFAULT (1))`, Postgres)
+	wantClass(t, Opaque, `SELECT DEFAULT(a) FROM t`, Unknown, MySQL)
 	wantClass(t, Read, `
-		SELECT 1 MEMBER OF (a), a MEMBER OF ('[1]'), a DIV (2), a NOT REGEXP ('b'), a XOR (b), DEFAULT(a)
+		SELECT 1 MEMBER OF (a), a MEMBER OF ('[1]'), a DIV (2), a NOT REGEXP ('b'), a XOR (b)
 		SELECT * FROM JSON_TABLE(?, '$[*]' COLUMNS (a DATETIME(6) PATH '$.a', b VARCHAR(9) PATH '$.b')) j
 		SELECT CONVERT(a, DATETIME(6)), CAST(a AS DATETIME(6)), st_geomcollfromtext(a), gtid_subset(a, b)
 		SELECT * FROM t PARTITION (p0) USE INDEX (a) IGNORE KEY (b) FORCE INDEX FOR ORDER BY (c)
