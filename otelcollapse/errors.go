@@ -54,12 +54,15 @@ func ownStatusCode(err error) string {
 		return validSQLState(err.Field('C'))
 	}
 	v := reflect.Indirect(reflect.ValueOf(err))
+	isSQLite := v.IsValid() && strings.Contains(v.Type().PkgPath(), "sqlite")
 	switch {
+	case isSQLite && v.CanUint(): // ncruces also uses a bare number as an error
+		return strconv.FormatUint(v.Uint(), 10)
 	case v.Kind() != reflect.Struct:
 		return ""
 	case v.Type().Name() == "MySQLError":
 		return numberIn(v, "Number")
-	case strings.Contains(v.Type().PkgPath(), "sqlite"):
+	case isSQLite:
 		return numberIn(v, "Code", "code")
 	}
 	return ""

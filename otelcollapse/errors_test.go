@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/sqlcollapse/sqlcollapse"
+	"github.com/sqlcollapse/sqlcollapse/otelcollapse/testdata/sqlite3"
 )
 
 // MySQLError has the name and the fields of go-sql-driver's.
@@ -30,6 +31,8 @@ func TestStatusCodeOfEachDriver(t *testing.T) {
 		"1146":  &MySQLError{1146, [5]byte([]byte("42S02")), "no such table"},
 		"42P01": &codedError{state: "42P01"},
 		"42601": bunError{'C': "42601"},
+		"1":     &sqlite3.Error{Code: 1},
+		"5":     sqlite3.ExtendedErrorCode(5),
 		"":      &codedError{state: "ann@example.com"},
 	} {
 		for _, err := range []error{err, fmt.Errorf("reading: %w", err), errors.Join(errors.New("first"), err)} {
