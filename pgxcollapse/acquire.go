@@ -23,12 +23,16 @@ func (p *Pool) acquire(ctx context.Context, txBegan time.Time) (conn, error) {
 
 // acquireFor tells progress, unless that is nil, when the call no longer waits for others. It may then still dial.
 func (p *Pool) acquireFor(ctx context.Context, txBegan time.Time, progress engine.Progress) (conn, error) {
-	mustWait := p.waits.acquiring.Add(1) > p.free()
+	acquiring := p.waits.acquiring.Add(1)
 	defer p.waits.acquiring.Add(-1)
+	free := p.free()
+	// A call that dials or runs a hook is still acquiring, but has already taken its place from the free ones.
+	mayWait := acquiring > free
+	mustWait := mayWait && (p.waits.waiting.Load() >= free || acquiring > p.maxConns)
 	if mustWait {
 		defer p.waits.end(p.waits.begin())
 	}
-	if mustWait && p.gate != nil {
+	if mayWait && p.gate != nil {
 		if err := p.gate.enter(ctx, txBegan); err != nil {
 			return conn{}, err
 		}
@@ -110,13 +114,18 @@ func sending(c conn, x *engine.Execution) error {
 // dials, and its older versions count every call.
 type waits struct {
 	acquiring atomic.Int32
+	waiting   atomic.Int32 // those of them that found no connection free
 	count     atomic.Int64
 	nanos     atomic.Int64
 }
 
 func (w *waits) begin() time.Time {
+	w.waiting.Add(1)
 	w.count.Add(1)
 	return time.Now()
 }
 
-func (w *waits) end(began time.Time) { w.nanos.Add(int64(time.Since(began))) }
+func (w *waits) end(began time.Time) {
+	w.waiting.Add(-1)
+	w.nanos.Add(int64(time.Since(began)))
+}

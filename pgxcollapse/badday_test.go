@@ -244,3 +244,30 @@ func TestOnlyWaitsForAConnectionCountAsWaits(t *testing.T) {
 	want(t, "the read that waited", read(), "ann")
 	want(t, "its wait has a duration", p.Stats().Pool.WaitDuration > 0, true)
 }
+
+func TestCallsThatDialTogetherDoNotWait(t *testing.T) {
+	const conns = 4
+	var dialling atomic.Int32
+	mayDial := make(chan struct{})
+	p := wrap(t, bare(t, newDatabase(t).dsn, conns, func(c *pgxpool.Config) {
+		c.BeforeConnect = func(context.Context, *pgx.ConnConfig) error {
+			dialling.Add(1)
+			<-mayDial
+			return nil
+		}
+	}), inTx)
+	ping := func() error { return p.Ping(t.Context()) }
+	var pings []func() error
+	for i := range int32(conns) {
+		pings = append(pings, start(ping))
+		await(t, "dials", i+1, dialling.Load)
+	}
+	waitsWithRoom := p.Stats().Pool.WaitCount
+	pings = append(pings, start(ping))
+	await(t, "the wait of one call too many", waitsWithRoom+1, func() int64 { return p.Stats().Pool.WaitCount })
+	close(mayDial)
+	for _, result := range pings {
+		check(t, result())
+	}
+	want(t, "waits while there was room", waitsWithRoom, 0)
+}

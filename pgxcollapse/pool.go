@@ -33,6 +33,7 @@ import (
 // concurrent use.
 type Pool struct {
 	inner    *pgxpool.Pool
+	maxConns int32
 	handle   frontend.Handle[sqlcollapse.Mode, sqlcollapse.Event, sqlcollapse.Stats]
 	engine   *engine.Engine[pgx.Rows]
 	limits   replay.Limits
@@ -63,7 +64,7 @@ func New(pool *pgxpool.Pool, cfg sqlcollapse.Config) (*Pool, error) {
 	cfg.Dialect = sqlcollapse.DialectPostgres
 	cfg.Pool.MaxOpen = int(inner.MaxConns)
 
-	p := &Pool{inner: pool, execMode: pipeline.ModeOf(inner)}
+	p := &Pool{inner: pool, maxConns: inner.MaxConns, execMode: pipeline.ModeOf(inner)}
 	p.queues = pipeline.NewQueues(p.free)
 	if cfg.ShareInTx {
 		p.gate = &gate{room: inner.MaxConns}
