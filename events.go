@@ -129,6 +129,7 @@ const (
 	ReasonBufferFull  Reason = engine.ReasonBufferFull  // MaxBufferedBytes
 	ReasonMaxWaiters  Reason = engine.ReasonMaxWaiters  // MaxWaiters
 	ReasonMaxWait     Reason = engine.ReasonMaxWait     // MaxWait
+	ReasonFailures    Reason = engine.ReasonFailures    // shared queries kept failing, with errors that may not have been this call's
 )
 
 func eventOf(r *engine.Report) Event {

@@ -27,6 +27,7 @@ var explanations = map[sqlcollapse.Reason]string{
 	sqlcollapse.ReasonOversize:    "have results that are too large, or lately could not be shared: see MaxResultBytes",
 	sqlcollapse.ReasonUncopyable:  "return a value that cannot be copied",
 	sqlcollapse.ReasonBufferFull:  "found the buffer for results full: close rows sooner, or raise MaxBufferedBytes",
+	sqlcollapse.ReasonFailures:    "waited for shared queries that kept failing: see the statement's errors",
 	sqlcollapse.ReasonMaxWaiters:  "found too many calls waiting for the same query: see MaxWaiters",
 	sqlcollapse.ReasonMaxWait:     "waited too long for an in-flight query: see MaxWait",
 }

@@ -249,6 +249,24 @@ func TestGlobalReadsErrorIsForItsOwnTenant(t *testing.T) {
 	}
 }
 
+func TestCallRunsAloneOnceOthersQueriesKeepFailing(t *testing.T) {
+	const flags = "/* sqlcollapse global relaxed */ " + query
+	run(t, pooled(4), func(r *rig) {
+		failure := pgError("42501")
+		r.serve(failing(failure))
+		var calls []*call
+		for tenant := range 6 {
+			calls = append(calls, r.ask(sc.WithScope(bg, fmt.Sprint(tenant)), flags))
+		}
+		reasons := make(map[sc.Reason]int)
+		for _, c := range calls {
+			reasons[c.fails(failure).event.Reason]++
+		}
+		equal(r, "started a shared query", reasons[""], 4)
+		equal(r, "ran alone", reasons[sc.ReasonFailures], 2)
+	})
+}
+
 func TestConnectionThatDiesFailsAtMostOneCaller(t *testing.T) {
 	run(t, pooled(4), func(r *rig) {
 		r.serve(func(ctx context.Context, n int64) (*fakedb.Result, error) {

@@ -165,7 +165,7 @@ func (c *call[R]) restart(ctx context.Context) (rows R, done bool, err error) {
 		return rows, true, nil
 	}
 	if c.misfits == maxMisfits {
-		rows, err = c.aloneAfterAll(ctx, ReasonScope)
+		rows, err = c.aloneAfterAll(ctx, c.misfitReason())
 		return rows, true, err
 	}
 	admitted := true

@@ -44,6 +44,14 @@ func (c *call[R]) fits() bool {
 	return true
 }
 
+// misfitReason says why the call runs alone after maxMisfits.
+func (c *call[R]) misfitReason() Reason {
+	if c.answer.End == flight.Failed {
+		return ReasonFailures
+	}
+	return ReasonScope
+}
+
 // ownsError reports whether the call would have had the flight's error if it had run the query itself.
 func (c *call[R]) ownsError() bool {
 	a, w := &c.answer, &c.waiter

@@ -76,12 +76,13 @@ const (
 	ReasonBufferFull  Reason = "buffer_full"
 	ReasonMaxWaiters  Reason = "max_waiters"
 	ReasonMaxWait     Reason = "max_wait"
+	ReasonFailures    Reason = "failures"
 )
 
 var reasons = [...]Reason{
 	ReasonModeOff, ReasonObserve, ReasonBypass, ReasonWrite, ReasonPinned, ReasonBadOption, ReasonBadTag, ReasonUnsafe,
 	ReasonUnknownFunc, ReasonCatalog, ReasonScope, ReasonArgument, ReasonOversize, ReasonUncopyable, ReasonBufferFull,
-	ReasonMaxWaiters, ReasonMaxWait,
+	ReasonMaxWaiters, ReasonMaxWait, ReasonFailures,
 }
 
 func (c *call[R]) ranAlone(reason Reason) {
