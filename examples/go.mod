@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231234305-a6ce17dd6189
 )
 
 require (
@@ -26,8 +26,8 @@ require (
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/sqlcollapse/sqlcollapse/rediscollapse v0.0.0-20261231231013-05dc8d92bcf9
-	github.com/sqlcollapse/sqlcollapse/walcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse/rediscollapse v0.0.0-20261231234305-a6ce17dd6189
+	github.com/sqlcollapse/sqlcollapse/walcollapse v0.0.0-20261231234305-a6ce17dd6189
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.41.0 // indirect
 	modernc.org/libc v1.80.1 // indirect

@@ -14,7 +14,7 @@ require (
 	github.com/jmoiron/sqlx v1.4.0
 	github.com/lib/pq v1.12.3
 	github.com/pressly/goose/v3 v3.30.2
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231234305-a6ce17dd6189
 	github.com/shopspring/decimal v1.6.0
 	github.com/uptrace/bun v1.3.0
 	github.com/uptrace/bun/dialect/pgdialect v1.3.0
@@ -51,7 +51,7 @@ require (
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/puzpuzpuz/xsync/v3 v3.5.1 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/sqlcollapse/sqlcollapse/walcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse/walcollapse v0.0.0-20261231234305-a6ce17dd6189
 	github.com/tmthrgd/go-hex v0.0.0-20190904060850-447a3041c3bc // indirect
 	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect

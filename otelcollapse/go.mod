@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/jackc/pgx/v5 v5.7.0
 	github.com/prometheus/client_golang v1.25.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231234305-a6ce17dd6189
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/metric v1.48.0

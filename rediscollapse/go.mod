@@ -6,7 +6,7 @@ require (
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/jackc/pgx/v5 v5.7.0
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231234305-a6ce17dd6189
 )
 
 require (

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/jackc/pglogrepl v0.0.0-20251213150135-2e8d0df862c1
 	github.com/jackc/pgx/v5 v5.7.0
-	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231231013-05dc8d92bcf9
+	github.com/sqlcollapse/sqlcollapse v0.0.0-20261231234305-a6ce17dd6189
 )
 
 require (
