@@ -96,9 +96,15 @@ func (f *facts) add(u use) {
 	f.uses = append(f.uses, u)
 }
 
+// sort must come before a is stored. It can take long, so it is not done under the lock.
+func (a answer) sort() {
+	for _, f := range a {
+		f.sort()
+	}
+}
+
 // sort puts the uses in an order that does not depend on the server's, and drops those that repeat.
 func (f *facts) sort() {
-	f.uses = slices.Clone(f.uses) // an entry may have them already, if the answer is a reused one
 	slices.SortStableFunc(f.uses, func(a, b use) int {
 		return cmp.Or(
 			cmp.Compare(a.place, b.place), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name),

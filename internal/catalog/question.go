@@ -295,9 +295,6 @@ func (c *Catalog) describe(ctx context.Context, q *question, ask Ask) (_ answer,
 	for _, k := range keys {
 		answer.of(k) // that there is nothing of the name is an answer too
 	}
-	for _, facts := range answer {
-		facts.sort() // here and not under the lock, since that can take long
-	}
 	return answer, nil
 }
 

@@ -102,7 +102,7 @@ type lastRenewal struct {
 	answer      answer
 }
 
-// describeOrReuse answers for the keys of q.
+// describeOrReuse returns a sorted answer for the keys of q.
 func (c *Catalog) describeOrReuse(ctx context.Context, q *question, ask Ask, keys []key) (answer, error) {
 	last := &c.lastRenewal
 	if !q.renews || !last.someWasSlow || c.analyzer.Dialect() != sqltext.Postgres {
@@ -110,6 +110,7 @@ func (c *Catalog) describeOrReuse(ctx context.Context, q *question, ask Ask, key
 		if err == nil && c.clock.Elapsed()-q.sentAt > slowQuestion {
 			last.someWasSlow = true
 		}
+		a.sort()
 		return a, err
 	}
 	rows, err := ask(ctx, checksumQuestion)
@@ -122,6 +123,7 @@ func (c *Catalog) describeOrReuse(ctx context.Context, q *question, ask Ask, key
 		return last.answer, nil
 	}
 	a, err := c.server.describe(ctx, ask, keys, q.anySize)
+	a.sort()
 	last.checksum = checksum
 	last.answer = a
 	return a, err
