@@ -116,8 +116,7 @@ func (ts *texts) addSignature(types []string) {
 
 // mayRename reports whether the plan may call the scan's columns by other names than theirs, as after FROM t f(a, b).
 func (ts *texts) mayRename(scan *node) bool {
-	isChild := scan.table.Child
-	return ts.beforeParens[stem(scan.alias)] || scan.table.Stale || isChild && ts.hasParsedBody
+	return ts.beforeParens[stem(scan.alias)] || scan.table.Stale || scan.table.Child && ts.hasParsedBody
 }
 
 var numberSuffixes = regexp.MustCompile(`(_[0-9]+)+$`)

@@ -1,6 +1,9 @@
 package sqltext
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 type kind uint8
 
@@ -104,6 +107,10 @@ func (l *lexer) textOf(t token) string { return l.text[t.start:t.end] }
 // is reports whether t is the keyword kw, which is given in lower case.
 func (l *lexer) is(t token, kw string) bool {
 	return t.kind == tokWord && t.end-t.start == len(kw) && hasPrefixFold(l.text[t.start:], kw)
+}
+
+func (l *lexer) isAny(t token, keywords ...string) bool {
+	return slices.ContainsFunc(keywords, func(kw string) bool { return l.is(t, kw) })
 }
 
 func (l *lexer) isSymbol(t token, c byte) bool { return t.kind == tokSymbol && l.text[t.start] == c }

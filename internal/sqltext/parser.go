@@ -30,9 +30,7 @@ func (p *parser) advance() {
 func (p *parser) atEnd() bool { return p.tok.kind == tokEnd || p.tok.kind == tokSemicolon }
 
 // sees reports whether the next token is one of the keywords.
-func (p *parser) sees(keywords ...string) bool {
-	return slices.ContainsFunc(keywords, func(kw string) bool { return p.is(p.tok, kw) })
-}
+func (p *parser) sees(keywords ...string) bool { return p.isAny(p.tok, keywords...) }
 
 func (p *parser) takeIf(ok bool) bool {
 	if ok {

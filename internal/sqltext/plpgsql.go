@@ -1,7 +1,5 @@
 package sqltext
 
-import "slices"
-
 // This file has what a function's body in PL/pgSQL adds to SQL.
 
 // bodyKeywords are the words of PL/pgSQL that a parenthesis can follow.
@@ -15,7 +13,7 @@ func (s *refScanner) next() token {
 	if !s.isBody {
 		return t
 	}
-	if prev := s.trail.back(0); l.is(t, "into") && !l.is(prev, "insert") && !l.is(prev, "merge") {
+	if prev := s.trail.back(0); l.is(t, "into") && !l.isAny(prev, "insert", "merge") {
 		skipVariables(l)
 		t = s.refine(l.nextCode())
 	}
@@ -40,15 +38,12 @@ func skipVariables(l *lexer) {
 
 // usesCursor reports whether t starts a statement of PL/pgSQL that leaves or finds a cursor in the connection.
 func usesCursor(l *lexer, t, prev token) bool {
-	is := func(t token, words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return l.is(t, word) })
-	}
 	switch {
-	case prev.kind != tokSemicolon && !is(prev, "begin", "then", "else", "loop"):
+	case prev.kind != tokSemicolon && !l.isAny(prev, "begin", "then", "else", "loop"):
 		return false
-	case is(t, "open", "close"): // which also name columns, as in CASE WHEN up THEN close ELSE open END
+	case l.isAny(t, "open", "close"): // which also name columns, as in CASE WHEN up THEN close ELSE open END
 		cursor := l.peek()
-		return (isName(cursor) || cursor.kind == tokParam) && !is(cursor, "when", "else", "end")
+		return (isName(cursor) || cursor.kind == tokParam) && !l.isAny(cursor, "when", "else", "end")
 	}
-	return is(t, "fetch", "move")
+	return l.isAny(t, "fetch", "move")
 }
