@@ -71,7 +71,7 @@ func (p *Pool) acquireChecked(ctx context.Context) (conn, error) {
 		}
 		c.Kill()
 		c.Release()
-		if !tryAnother || try == p.inner.Stat().MaxConns() {
+		if !tryAnother || try == p.maxConns {
 			return conn{}, err
 		}
 	}

@@ -95,7 +95,7 @@ func (q *query) connect(ctx context.Context, x *engine.Execution, ping bool) (co
 		if err != nil {
 			return conn{}, err
 		}
-		if ping && pinged < q.pool.inner.Stat().MaxConns() && c.Ping(ctx) != nil {
+		if ping && pinged < q.pool.maxConns && c.Ping(ctx) != nil {
 			c.Release()
 			continue
 		}

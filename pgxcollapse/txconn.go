@@ -41,7 +41,7 @@ func (t *txConn) Begin(ctx context.Context, x engine.Execution) (took time.Durat
 			return 0, err
 		}
 		took, lost, err := t.sendBegin(x.Begin)
-		if !lost || t.Began().IsZero() || pipeline.IsContextError(err) || try == t.pool.inner.Stat().MaxConns() {
+		if !lost || t.Began().IsZero() || pipeline.IsContextError(err) || try == t.pool.maxConns {
 			return took, err
 		}
 	}
