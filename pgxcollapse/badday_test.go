@@ -155,37 +155,52 @@ func TestHiddenWriteStaysInItsTransaction(t *testing.T) {
 	})
 }
 
+// lineUpCallers starts n reads, and returns once all of them wait. countOtherThan then waits for their answers.
+func lineUpCallers(t *testing.T, f front, n int, read func() string) (countOtherThan func(answer string) int) {
+	t.Helper()
+	var answers []func() string
+	for range n {
+		answers = append(answers, start(read))
+	}
+	await(t, "callers", n, func() int { return f.Stats().Waiters })
+	return func(right string) (others int) {
+		for _, answer := range answers {
+			if answer() != right {
+				others++
+			}
+		}
+		return others
+	}
+}
+
 func TestTerminatedBackendFailsAtMostOneCaller(t *testing.T) {
 	inBothFronts(t, func(t *testing.T, open func(string, beforeConnect) front) {
 		d, ctx := newDatabase(t), t.Context()
 		f := open(d.dsn, noHook)
 		opened := d.shut(t)
-		var answers []func() string
-		for range 50 {
-			answers = append(answers, start(func() string { return f.read(ctx, "/* sqlcollapse */ SELECT 'row' WHERE gate(1)") }))
-		}
-		await(t, "callers", 50, func() int { return f.Stats().Waiters })
+		countOtherThan := lineUpCallers(t, f, 50, func() string { return f.read(ctx, "/* sqlcollapse */ SELECT 'row' WHERE gate(1)") })
 		d.awaitGate(t, 1)
 		d.exec(t, "SELECT pg_terminate_backend(pid, 5000)"+atGate)
 		opened()
-		failed := 0
-		for _, answer := range answers {
-			if answer() != "row" {
-				failed++
-			}
-		}
-		if failed > 1 {
+		if failed := countOtherThan("row"); failed > 1 {
 			t.Errorf("%d callers failed", failed)
 		}
 	})
 }
 
-func TestTagsOfASavepointAreForgottenAtTheCommit(t *testing.T) {
-	d, ctx := newDatabase(t), t.Context()
-	p := wrap(t, bare(t, d.dsn, 2), inTx)
-	tagged := sqlcollapse.WithTags(ctx, "names")
+// wantSavepointEvicts has write rename a cached user in a transaction. Only the context that it is given has the tag.
+func wantSavepointEvicts(t *testing.T, write func(tagged context.Context, outer pgx.Tx) error) {
+	t.Helper()
+	p := wrap(t, bare(t, newDatabase(t).dsn, 2), inTx)
+	tagged := sqlcollapse.WithTags(t.Context(), "names")
 	want(t, "before", text(p.QueryRow(tagged, keptName, 1)), "ann")
-	check(t, pgx.BeginFunc(ctx, p, func(outer pgx.Tx) error {
+	check(t, pgx.BeginFunc(t.Context(), p, func(outer pgx.Tx) error { return write(tagged, outer) }))
+	want(t, "after", text(p.QueryRow(tagged, keptName, 1)), "amy")
+}
+
+func TestTagsOfASavepointAreForgottenAtTheCommit(t *testing.T) {
+	ctx := t.Context()
+	wantSavepointEvicts(t, func(tagged context.Context, outer pgx.Tx) error {
 		return pgx.BeginFunc(ctx, outer, func(middle pgx.Tx) error {
 			inner, err := middle.Begin(tagged)
 			check(t, err)
@@ -193,23 +208,17 @@ func TestTagsOfASavepointAreForgottenAtTheCommit(t *testing.T) {
 			check(t, err)
 			return inner.Commit(ctx)
 		})
-	}))
-	want(t, "after", text(p.QueryRow(tagged, keptName, 1)), "amy")
+	})
 }
 
 func TestTagsOfASavepointHoldForAConnectionThatWasLentBefore(t *testing.T) {
-	d, ctx := newDatabase(t), t.Context()
-	p := wrap(t, bare(t, d.dsn, 2), inTx)
-	tagged := sqlcollapse.WithTags(ctx, "names")
-	want(t, "before", text(p.QueryRow(tagged, keptName, 1)), "ann")
-	check(t, pgx.BeginFunc(ctx, p, func(outer pgx.Tx) error {
+	wantSavepointEvicts(t, func(tagged context.Context, outer pgx.Tx) error {
 		outer.Conn()
 		return pgx.BeginFunc(tagged, outer, func(inner pgx.Tx) error {
-			_, err := inner.Conn().Exec(ctx, "UPDATE users SET name = 'amy'")
+			_, err := inner.Conn().Exec(t.Context(), "UPDATE users SET name = 'amy'")
 			return err
 		})
-	}))
-	want(t, "after", text(p.QueryRow(tagged, keptName, 1)), "amy")
+	})
 }
 
 func TestConnOfATransactionThatCannotBeginIsClosedWhateverTheEnvironment(t *testing.T) {

@@ -152,19 +152,9 @@ func TestOldDescriptionFailsOneCallerOnEachConnection(t *testing.T) {
 				check(t, err)
 				_, err = migration.Exec(ctx, migrate)
 				check(t, err)
-				var answers []func() string
-				for range 20 {
-					answers = append(answers, start(func() string { return f.read(ctx, read, "1") }))
-				}
-				await(t, "callers", 20, func() int { return f.Stats().Waiters })
+				countOtherThan := lineUpCallers(t, f, 20, func() string { return f.read(ctx, read, "1") })
 				check(t, migration.Commit(ctx))
-				failed := 0
-				for _, answer := range answers {
-					if answer() != "ann" {
-						failed++
-					}
-				}
-				if failed > conns {
+				if failed := countOtherThan("ann"); failed > conns {
 					t.Errorf("%d callers failed, on %d connections", failed, conns)
 				}
 			})
